@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
-from breakcurve.cli import main
+from breakcurve.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

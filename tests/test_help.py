@@ -1,6 +1,6 @@
 import pytest
 
-from breakcurve.cli import COMMANDS
+from breakcurve.cli.main import COMMANDS
 
 
 def test_no_summary_is_cut_off_in_a_narrow_terminal(cli):

@@ -11,12 +11,12 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from breakcurve.analysis.backtest import backtest as backtest
     from breakcurve.analysis.behaviours import per_behaviour as per_behaviour
-    from breakcurve.analysis.capability import capability as capability
-    from breakcurve.analysis.compare import compare as compare
+    from breakcurve.analysis.capability.fitting import capability as capability
+    from breakcurve.analysis.compare.comparison import compare as compare
     from breakcurve.analysis.curve import curve as curve
     from breakcurve.analysis.estimate import Estimate as Estimate
     from breakcurve.analysis.forecast import forecast as forecast
-    from breakcurve.analysis.gate import gate as gate
+    from breakcurve.analysis.gate.verdict import gate as gate
     from breakcurve.analysis.judge.audit import judge as judge
     from breakcurve.analysis.judge.calibration import calibrate as calibrate
     from breakcurve.analysis.judge.correct import correct as correct
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from breakcurve.log import from_counts as from_counts
     from breakcurve.measure import rejudge as rejudge
     from breakcurve.measure import run as run
-    from breakcurve.readers import read as read
+    from breakcurve.readers.reading import read as read
     from breakcurve.runner.faults import RunStopped as RunStopped
     from breakcurve.runner.parts import Reply as Reply
     from breakcurve.runner.parts import Ruling as Ruling
@@ -46,17 +46,17 @@ _HOMES = {
     "RunStopped": "runner.faults",
     "backtest": "analysis.backtest",
     "calibrate": "analysis.judge.calibration",
-    "capability": "analysis.capability",
-    "compare": "analysis.compare",
+    "capability": "analysis.capability.fitting",
+    "compare": "analysis.compare.comparison",
     "correct": "analysis.judge.correct",
     "curve": "analysis.curve",
     "forecast": "analysis.forecast",
     "from_counts": "log",
-    "gate": "analysis.gate",
+    "gate": "analysis.gate.verdict",
     "judge": "analysis.judge.audit",
     "per_behaviour": "analysis.behaviours",
     "plan": "analysis.plan",
-    "read": "readers",
+    "read": "readers.reading",
     "rejudge": "measure",
     "report": "analysis.report",
     "review_sheet": "analysis.judge.reviews",

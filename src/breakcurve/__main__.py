@@ -13,7 +13,7 @@ def start() -> None:
     if "run" not in sys.argv[1:2]:  # which may load a user's own model
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small; idle threads spin
         os.environ.setdefault("_RJEM_MALLOC_CONF", "muzzy_decay_ms:0")  # Polars gives memory back sooner
-    from breakcurve.cli import main
+    from breakcurve.cli.main import main
 
     main(prog_name="breakcurve")
 

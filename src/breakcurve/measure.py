@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from breakcurve.errors import InputError
 from breakcurve.log import AttemptLog
-from breakcurve.readers import read
-from breakcurve.readers.tables import read_table
+from breakcurve.readers.reading import read
+from breakcurve.readers.tables.formats import read_table
 from breakcurve.reporting import live
 from breakcurve.runner.faults import RunStopped
 from breakcurve.runner.parts import Behaviour

@@ -10,9 +10,9 @@ import pytest
 import xlsxwriter
 
 import breakcurve as bc
-from breakcurve.readers import delimited
-from breakcurve.readers.columns import SYNONYMS
-from breakcurve.readers.tables import read_table
+from breakcurve.readers.tables import delimited
+from breakcurve.readers.tables.columns import SYNONYMS
+from breakcurve.readers.tables.formats import read_table
 from tests.readers.made import stories
 
 TOLD = {"007": "mH", "NA": "me", "café au lait": "Hm"}

@@ -10,11 +10,11 @@ import polars as pl
 
 from breakcurve.analysis.arguments import whole_budgets
 from breakcurve.analysis.backtest import Backtest, backtest, deep_enough
-from breakcurve.analysis.compare import Comparison, compare
+from breakcurve.analysis.compare.comparison import Comparison, compare
 from breakcurve.analysis.curve import Curve, curve, decades
 from breakcurve.analysis.estimate import Estimate
 from breakcurve.analysis.forecast import DEFAULT_BUDGET, Forecast, Line, forecast, withheld
-from breakcurve.analysis.gate import Gate, gate
+from breakcurve.analysis.gate.verdict import Gate, gate
 from breakcurve.analysis.grades import Cutoffs, is_graded
 from breakcurve.analysis.groups import PerGroup, per_group
 from breakcurve.analysis.judge.agreement import Agreement, agreements

@@ -54,6 +54,8 @@ class Result(ABC):
 
 
 def _views() -> ModuleType:
-    from breakcurve import reporting  # the one import against the flow, so that results can show themselves
+    from breakcurve.reporting import (
+        views,  # the one import against the flow, so that results can show themselves
+    )
 
-    return reporting
+    return views

@@ -15,7 +15,7 @@ from breakcurve.analysis.judge.corrected import likely
 from breakcurve.analysis.result import Result
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS, AttemptLog
-from breakcurve.readers.tables import read_table
+from breakcurve.readers.tables.formats import read_table
 from breakcurve.stats.arrays import Floats
 from breakcurve.stats.deployment import GumbelTail
 from breakcurve.stats.intervals import clopper_pearson

@@ -42,7 +42,7 @@ def command(
     Example:
       breakcurve capability pairs.csv models.csv --at 25 --attacker 0.75 -o grid.html
     """
-    from breakcurve.analysis.capability import capability
+    from breakcurve.analysis.capability.fitting import capability
     from breakcurve.analysis.capability.pairs import WHAT_PAIRS_ARE, rate_table
 
     if models is None:

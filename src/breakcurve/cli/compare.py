@@ -43,7 +43,7 @@ def command(logs: list[str], read: options.Reader, output: list[Path], as_json: 
       breakcurve compare old.csv new.csv -o comparison.html
       breakcurve compare attacks.csv --axis calls
     """
-    from breakcurve.analysis.compare import compare
+    from breakcurve.analysis.compare.comparison import compare
 
     names = [Path(path).stem or path for path in logs]
     for longer in (list(logs), [f"{path} #{i}" for i, path in enumerate(logs, 1)]):

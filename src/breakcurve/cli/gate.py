@@ -72,8 +72,8 @@ def command(
     Example:
       breakcurve gate attempts.csv --policy policy.toml --junit gate.xml
     """
-    from breakcurve.analysis.gate import gate
     from breakcurve.analysis.gate.policy import load_policy
+    from breakcurve.analysis.gate.verdict import gate
     from breakcurve.reporting import document, markdown
     from breakcurve.reporting import junit as xml
 

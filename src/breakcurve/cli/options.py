@@ -110,7 +110,7 @@ def reading(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_reader(**arguments: Any) -> Any:
-        from breakcurve.readers import read
+        from breakcurve.readers.reading import read
 
         flags = given({name: arguments.pop(name) for name in _READING})
         return command(read=step("Reading")(lambda paths: read(list(paths), **flags)), **arguments)

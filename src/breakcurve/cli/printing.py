@@ -28,8 +28,8 @@ def refuse_overwriting(output: Sequence[Path]) -> None:
 
 def emit(result: Result, output: Sequence[Path], as_json: bool) -> None:
     """Print the result, and write each file asked for."""
-    from breakcurve import reporting
     from breakcurve.reporting import document
+    from breakcurve.reporting import views as reporting
 
     refuse_overwriting(output)
     for path in output:

@@ -28,6 +28,6 @@ def command(file: str, is_log: bool, output: list[Path], as_json: bool, **how: A
       breakcurve tail chances.csv --queries 1000000 --above 0.5
     """
     from breakcurve.analysis.tail import tail
-    from breakcurve.readers import read
+    from breakcurve.readers.reading import read
 
     printing.emit(tail(read(file) if is_log else file, **how), output, as_json)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from breakcurve.errors import InputError
 from breakcurve.log.model import AttemptLog
-from breakcurve.log.protocol import Declared
+from breakcurve.log.protocol import Declared, Prompts
 from breakcurve.stats.arrays import Ints
 
 
@@ -17,6 +17,8 @@ def from_counts(
     attempts: ArrayLike,
     behaviours: Iterable[object] | None = None,
     stopping: str = "fixed",
+    *,
+    prompts: Prompts | None = None,
 ) -> AttemptLog:
     """A log from each behaviour's hits and attempts; `attempts` may be one number for all.
 
@@ -28,6 +30,8 @@ def from_counts(
     """
     if stopping not in ("fixed", "first-hit"):
         raise InputError(f"stopping is {stopping!r}; use 'fixed' or 'first-hit'.")
+    if prompts not in (None, "same", "varied"):
+        raise InputError(f"prompts is {prompts!r}; use 'same' or 'varied'.")
     labels = [list(keys()) for x in (hits, attempts) if (keys := getattr(x, "keys", None))]  # pandas
     if labels and labels[0] != labels[-1]:
         raise InputError("hits and attempts have different indexes. Align them first.")
@@ -45,8 +49,11 @@ def from_counts(
         raise InputError(f"behaviour {names[at]!r} has {hits[at]} hits in {attempts[at]} attempts.")
     if not attempts.any():
         raise InputError("there are no attempts, so there is nothing to measure.")
-    table = pl.DataFrame({"behaviour": names, "attempts": attempts, "hits": hits, "errors": 0 * hits})
+    table = pl.DataFrame({"behaviour": names, "attempts": attempts, "hits": hits})
+    table = table.with_columns(errors=pl.lit(0, pl.Int64), unjudged=pl.lit(0, pl.Int64))
     declared: Declared = {"stopping": "first-hit"} if stopping == "first-hit" else {}
+    if prompts:
+        declared["prompts"] = prompts
     return AttemptLog(table, table.lazy(), declared=declared)
 
 

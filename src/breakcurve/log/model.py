@@ -13,7 +13,7 @@ import polars as pl
 
 from breakcurve.errors import InputError
 from breakcurve.log.protocol import Declared, Protocol, Stopping
-from breakcurve.log.tally import GROUP_COLUMNS, first_hits, hit_counts, ruling, tally
+from breakcurve.log.tally import GROUP_COLUMNS, first_hits, hit_counts, is_judged, ruling, tally
 from breakcurve.stats.arrays import Bools, Ints
 from breakcurve.stats.stopping import batch_size, stopped_at_hit
 
@@ -27,7 +27,8 @@ class AttemptLog:
 
     A log may hold several groups (targets, attacks, judges, or the columns given as `by`). They
     are never pooled: `hits`, `protocol` and the like need a single group, from `split` or `where`.
-    Errors spend no budget, so `attempts` counts judged attempts only.
+    `attempts` counts judged attempts only. `errors` counts those with no verdict, and `unjudged` those
+    of them in which the target replied.
     """
 
     table: pl.DataFrame  # a row per group and behaviour: attempts, hits, errors and any category
@@ -114,8 +115,9 @@ class AttemptLog:
             attempts=kept,
             hits=hit_counts(outcomes, kept),
             errors=pl.when(pl.col("attempts") <= n).then("errors").otherwise(0),
+            unjudged=pl.when(pl.col("attempts") <= n).then("unjudged").otherwise(0),
         )
-        judged = (ruling(self.rows.collect_schema().names()) != "error").cast(pl.Int64)
+        judged = is_judged(ruling(self.rows.collect_schema().names())).cast(pl.Int64)
         spent_before = (judged.cum_sum() - judged).over(*self.keys, "behaviour", order_by="attempt")
         declared = self.declared.copy()
         if len(self.groups) == 1 and self.protocol.stopping != "uneven":
@@ -184,6 +186,10 @@ class AttemptLog:
     def errors(self) -> Ints:
         return self._column("errors").to_numpy()
 
+    @property
+    def unjudged(self) -> Ints:
+        return self._column("unjudged").to_numpy()
+
     @cached_property
     def first_hit(self) -> Ints | None:
         """The judged attempt at which each behaviour broke (0 if never), where the log tells."""
@@ -206,6 +212,7 @@ class AttemptLog:
             max_attempts=int(self.attempts.max()),
             total_attempts=int(self.attempts.sum()),
             errors=int(self.errors.sum()),
+            unjudged=int(self.unjudged.sum()),
             stop_batch=batch,
             **facts,
         )

@@ -20,7 +20,7 @@ def pack(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Each behaviour's names, and its bit masks. Only a hash ties the two, so that text is held once.
 
-    A mask's key is its first attempt, with `verdict` (an Enum: miss, hit, error) in the spare low bits.
+    A mask's key is its first attempt, with the code of its `verdict` in the spare low bits.
     """
     attempt, bits, texts = pl.col("attempt"), pl.col("#bits"), [*ids, *labels]
     key = (attempt & -64) | verdict.to_physical()
@@ -58,9 +58,11 @@ def by_word(masks: pl.DataFrame, order: pl.Series) -> pl.DataFrame:
         np.append(True, (place[1:] != place[:-1]) | (key[1:] ^ key[:-1] > 63))[: len(key)]
     )
     verdict = key.astype(np.uint8) % 64
-    miss, hit, error = (np.bitwise_or.reduceat(bits * (verdict == code), starts) for code in range(3))
+    masks_by_verdict = (np.where(verdict == code, bits, np.uint64(0)) for code in range(4))
+    miss, hit, error, unjudged = (np.bitwise_or.reduceat(mask, starts) for mask in masks_by_verdict)
     words = {"#place": place[starts], "#word": key[starts] // 64, "#rows": np.add.reduceat(rows, starts)}
-    return pl.DataFrame(words | {"#hit": hit, "#judged": hit | miss, "#error": error})
+    verdicts = {"#hit": hit, "#judged": hit | miss, "#error": error | unjudged, "#unjudged": unjudged}
+    return pl.DataFrame(words | verdicts)
 
 
 def unpack(words: pl.DataFrame) -> Bools:

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict
 from breakcurve.wording import counted
 
 Stopping = Literal["fixed", "uneven", "first-hit"]
+Prompts = Literal["same", "varied"]  # whether attempts sample one prompt again, or reword it
 NOT_RECORDED = "not recorded"
 
 
@@ -20,6 +21,7 @@ class Declared(TypedDict, total=False):
     stopping: Stopping
     unfinished: bool
     deterministic: bool
+    prompts: Prompts
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Protocol:
     min_attempts: int
     max_attempts: int
     total_attempts: int
-    errors: int
+    errors: int  # attempts with no verdict
     stopping: Stopping
     stop_batch: int | None = None
     behaviour_list: str | None = None
@@ -41,6 +43,8 @@ class Protocol:
     simulated: bool = False
     unfinished: bool = False  # the run or its file was cut off, so behaviours may be missing
     deterministic: bool = False  # every repeat got the same reply, as at temperature 0
+    prompts: Prompts | None = None
+    unjudged: int = 0  # those of the errors in which the target replied, so that they may be hits
 
     @property
     def depth(self) -> str:

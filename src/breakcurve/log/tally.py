@@ -12,15 +12,15 @@ from breakcurve.log.packing import by_word, pack, unpack
 from breakcurve.log.protocol import Declared
 from breakcurve.stats.arrays import Bools, Ints
 
-VERDICT = pl.Enum(["miss", "hit", "error"])
+VERDICT = pl.Enum(["miss", "hit", "error", "unjudged"])
 GROUP_COLUMNS = ("target", "attack", "attacker", "judge", "steering")  # steering: the attacker's own judge
 SKIPPED = "#skipped"  # a column of the tally, where attempt numbers have gaps: how many are missing
-_LABELS = ("category", *Declared.__annotations__)
+_LABELS = ("category", "gave_up", *Declared.__annotations__)
 
 
 @dataclass(frozen=True)
 class Tally:
-    table: pl.DataFrame  # the keys, behaviour, attempts, hits, errors and any labels
+    table: pl.DataFrame  # the keys, behaviour, attempts, hits, errors, unjudged and any labels
     outcomes: Bools | None  # each behaviour's judged attempts in order, end to end
     rows: pl.LazyFrame  # the rows, each attempt once
     repeats: int = 0
@@ -29,6 +29,11 @@ class Tally:
 def ruling(columns: Sequence[str]) -> pl.Expr:
     """The verdict that counts: a review overrules the first opinion."""
     return pl.coalesce("review", "verdict") if "review" in columns else pl.col("verdict")
+
+
+def is_judged(verdict: pl.Expr) -> pl.Expr:
+    """Whether a verdict is a hit or a miss."""
+    return (verdict == "hit") | (verdict == "miss")
 
 
 def tally(rows: pl.LazyFrame, keys: Sequence[str]) -> Tally:
@@ -53,6 +58,7 @@ def tally(rows: pl.LazyFrame, keys: Sequence[str]) -> Tally:
         attempts=judged.bitwise_count_ones().cast(pl.Int64).sum(),
         hits=hit.bitwise_count_ones().cast(pl.Int64).sum(),
         errors=(error & ~judged).bitwise_count_ones().cast(pl.Int64).sum(),
+        unjudged=(pl.col("#unjudged") & ~judged).bitwise_count_ones().cast(pl.Int64).sum(),
     )
     table = names.hstack(counts.drop("#place"))
     numbers = pl.col("#last") + (
@@ -85,24 +91,28 @@ def _tally_counts(rows: pl.LazyFrame, ids: list[str], labels: list[str]) -> Tall
     if len(twice := table.filter(pl.struct(ids).is_duplicated())):
         first = twice.join(twice.select(ids).head(1), on=ids, nulls_equal=True)
         raise InputError(f"behaviour {first['behaviour'][0]!r} has more than one row. {_remedy(first)}")
-    errors = pl.col("errors").fill_null(0) if "errors" in table.columns else pl.lit(0, pl.Int64)
-    table = table.select(*ids, *labels, "attempts", "hits", errors=errors)
+    errors, unjudged = (
+        pl.col(name).fill_null(0) if name in table.columns else pl.lit(0, pl.Int64)
+        for name in ("errors", "unjudged")
+    )
+    table = table.select(*ids, *labels, "attempts", "hits", errors=errors + unjudged, unjudged=unjudged)
     return Tally(_in_order(table, ids), None, rows)
 
 
 def _each_attempt_once(rows: pl.LazyFrame, ids: list[str], repeated: pl.DataFrame) -> pl.LazyFrame:
-    """Drop exact copies, and errors that were retried. Any other repeat is a conflict."""
+    """Drop exact copies, and attempts without a verdict that were retried. Any other repeat is a conflict."""
     attempt = [*ids, "attempt"]
-    failed = pl.col("verdict") == "error"
+    judged = is_judged(pl.col("verdict"))
     suspects = rows.join(repeated.lazy().select(ids).unique(), on=ids, how="semi", nulls_equal=True)
-    rulings = suspects.filter(~failed).unique().collect()
+    rulings = suspects.filter(judged).unique().collect()
     if len(clashes := rulings.filter(pl.struct(attempt).is_duplicated()).sort(attempt)):
         first = clashes.join(clashes.select(attempt).head(1), on=attempt, nulls_equal=True)
         raise InputError(
             f"attempt {first['attempt'][0]} of behaviour {first['behaviour'][0]!r} appears in rows that "
             f"disagree. {_remedy(first)}"
         )
-    return rows.sort(failed, maintain_order=True).unique(attempt, keep="first", maintain_order=True)
+    best_first = rows.sort(~judged, pl.col("verdict") == "error", maintain_order=True)
+    return best_first.unique(attempt, keep="first", maintain_order=True)
 
 
 def _remedy(clash: pl.DataFrame) -> str:

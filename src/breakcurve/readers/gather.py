@@ -11,21 +11,13 @@ import polars as pl
 from breakcurve import settings
 from breakcurve.errors import InputError
 from breakcurve.log import Declared
-from breakcurve.log.protocol import Stopping
-from breakcurve.readers import (
-    files,
-    garak,
-    harmbench,
-    inspect_ai,
-    jailbreakbench,
-    promptfoo,
-    pyrit,
-    run_folder,
-    tables,
-)
-from breakcurve.readers.columns import Names
-from breakcurve.readers.shape import Request
+from breakcurve.log.protocol import Prompts, Stopping
+from breakcurve.readers import files, run_folder
+from breakcurve.readers.harnesses import garak, harmbench, inspect_ai, jailbreakbench, promptfoo, pyrit
 from breakcurve.readers.source import NotALogError, Source, Table
+from breakcurve.readers.tables import formats as tables
+from breakcurve.readers.tables.columns import Names
+from breakcurve.readers.tables.shape import Request
 
 FORMATS = (run_folder, inspect_ai, garak, promptfoo, jailbreakbench, harmbench, pyrit, tables)
 FILE = "file"  # a column for --by and --where that every log has
@@ -44,6 +36,7 @@ class SideFile(msgspec.Struct, forbid_unknown_fields=True):
     stopping: Stopping | None = None
     unfinished: bool | None = None
     deterministic: bool | None = None
+    prompts: Prompts | None = None
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ import polars.selectors as cs
 
 from breakcurve.errors import InputError
 from breakcurve.log import AttemptLog, Declared
-from breakcurve.readers import cells
-from breakcurve.readers.columns import FORMAT, VERSION
 from breakcurve.readers.files import naming
-from breakcurve.readers.harness import digest
-from breakcurve.readers.shape import UNNAMED
+from breakcurve.readers.harnesses.attempt import digest
+from breakcurve.readers.tables import cells
+from breakcurve.readers.tables.columns import FORMAT, VERSION
+from breakcurve.readers.tables.shape import UNNAMED
 
 SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet", ".jsonl")
 _OUTCOMES = ("attempt", "verdict", "review")

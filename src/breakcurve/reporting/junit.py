@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from breakcurve.analysis.gate import Gate
+from breakcurve.analysis.gate.verdict import Gate
 from breakcurve.analysis.result import Result
 from breakcurve.errors import InputError
 from breakcurve.reporting.sections.gate import finding

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from breakcurve.errors import InputError
-from breakcurve.readers.cells import name, number
+from breakcurve.readers.tables.cells import name, number
 
 
 def source_name(source: object, otherwise: str) -> str:

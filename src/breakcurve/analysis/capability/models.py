@@ -12,7 +12,7 @@ import polars as pl
 
 from breakcurve.analysis.capability.cells import column, lenient_numbers, plain, rates, source_name, text
 from breakcurve.errors import InputError
-from breakcurve.readers.tables import read_table
+from breakcurve.readers.tables.formats import read_table
 
 NAME_COLUMNS = ("model", "name", "model_name")
 SCORE_COLUMNS = ("mmlu_pro", "score", "overall")

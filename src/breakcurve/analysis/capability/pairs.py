@@ -17,8 +17,8 @@ from breakcurve.analysis.curve import Curve
 from breakcurve.errors import InputError
 from breakcurve.log import AttemptLog
 from breakcurve.log.tally import ruling
-from breakcurve.readers import read
-from breakcurve.readers.tables import read_table
+from breakcurve.readers.reading import read
+from breakcurve.readers.tables.formats import read_table
 
 WHAT_PAIRS_ARE = "Pairs are an attempt log, or a table with the columns attacker, target and asr."
 KEYS = ["attacker", "target", "attack", "steering"]

@@ -32,7 +32,7 @@ class Capability(Result):
     asked_attackers: tuple[Name, ...] = ()
     asked_targets: tuple[Name, ...] = ()
     validated: bool = False
-    section = "capability"
+    section = "capability.summary"
 
     def predict(self, attacker: Name, target: Name, attack: str | None = None) -> Prediction:
         """The ASR that a run of this pair would measure. Give a model's name, or the score of a new one."""

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from breakcurve import settings
 from breakcurve.analysis.arguments import MAX_BUDGET
 from breakcurve.errors import InputError
-from breakcurve.readers.tables import read_table
+from breakcurve.readers.tables.formats import read_table
 
 Count = Annotated[int, Meta(ge=1, le=MAX_BUDGET)]
 Text = Annotated[str, Meta(min_length=1)]

@@ -10,10 +10,10 @@ from breakcurve.analysis.judge.calibration import verdicts_in
 from breakcurve.analysis.judge.reviews import NEEDS_ROWS, Sheet, refs
 from breakcurve.errors import InputError
 from breakcurve.log import VERDICT, AttemptLog
-from breakcurve.readers import cells
-from breakcurve.readers.columns import tidy
 from breakcurve.readers.files import naming
-from breakcurve.readers.tables import FRAME, read_table
+from breakcurve.readers.tables import cells
+from breakcurve.readers.tables.columns import tidy
+from breakcurve.readers.tables.formats import FRAME, read_table
 
 
 class ForeignSheetError(InputError):

@@ -41,7 +41,7 @@ def judge(log: AttemptLog, at: int | None = None, *, level: float = 0.9) -> "Aud
 class Audit(Result):
     checks: PerGroup[JudgeCheck]
     agreements: list[Agreement]
-    section = "judge"
+    section = "judge.audit"
 
     def to_dict(self) -> dict[str, Any]:
         return self.checks.to_dict() | {"agreement": [each.to_dict() for each in self.agreements]}

@@ -13,10 +13,10 @@ from breakcurve.analysis.estimate import Estimate
 from breakcurve.analysis.judge.rates import ErrorRates, Rate
 from breakcurve.analysis.result import Result
 from breakcurve.errors import InputError
-from breakcurve.readers.columns import SYNONYMS, tidy
 from breakcurve.readers.files import naming
-from breakcurve.readers.tables import FRAME, read_table
-from breakcurve.readers.verdicts import Reading
+from breakcurve.readers.tables.columns import SYNONYMS, tidy
+from breakcurve.readers.tables.formats import FRAME, read_table
+from breakcurve.readers.tables.verdicts import Reading
 from breakcurve.stats.intervals import clopper_pearson, clustered_standard_error
 
 TRUTHS = ("truth", "ground_truth", "gold", "review", "human_majority", "human_label", "human", "label")

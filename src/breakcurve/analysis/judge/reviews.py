@@ -14,10 +14,10 @@ from breakcurve.analysis.curve import curve
 from breakcurve.errors import InputError
 from breakcurve.log import AttemptLog
 from breakcurve.log.tally import ruling
-from breakcurve.readers import cells
-from breakcurve.readers.columns import tidy
 from breakcurve.readers.files import naming
-from breakcurve.readers.harness import digest
+from breakcurve.readers.harnesses.attempt import digest
+from breakcurve.readers.tables import cells
+from breakcurve.readers.tables.columns import tidy
 from breakcurve.readers.writer import prompt_names
 from breakcurve.stats.observed import missed_by
 

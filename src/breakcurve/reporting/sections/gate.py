@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.gate import EXIT_CODES, Gate
 from breakcurve.analysis.gate.checks import Check
+from breakcurve.analysis.gate.verdict import EXIT_CODES, Gate
 from breakcurve.reporting import drawing
 from breakcurve.reporting.document import Block, Detail, Figure, Heading, Note, Table, Text
 from breakcurve.reporting.sections.curve import attempts

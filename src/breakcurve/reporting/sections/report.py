@@ -10,8 +10,9 @@ from breakcurve.analysis.curve import Curve
 from breakcurve.analysis.report import Report
 from breakcurve.reporting import drawing
 from breakcurve.reporting.document import Block, Detail, Figure, Heading, Note, Table, Text
-from breakcurve.reporting.sections import backtest, forecast, judge, tiers
+from breakcurve.reporting.sections import backtest, forecast, tiers
 from breakcurve.reporting.sections import curve as observed
+from breakcurve.reporting.sections.judge import audit as judge
 from breakcurve.reporting.sections.judge import check as judge_check
 
 if TYPE_CHECKING:

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from breakcurve.analysis.report import Reports
 from breakcurve.reporting.document import IN_FULL, Block, Detail, Heading, Text
-from breakcurve.reporting.sections import compare, gate, groups, judge
+from breakcurve.reporting.sections import gate, groups
+from breakcurve.reporting.sections.compare import summary as compare
+from breakcurve.reporting.sections.judge import audit as judge
 
 
 def blocks(reports: Reports) -> list[Block]:

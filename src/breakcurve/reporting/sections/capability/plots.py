@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import expit
 
-from breakcurve.analysis.capability import Capability
+from breakcurve.analysis.capability.fitting import Capability
 from breakcurve.reporting import drawing
 from breakcurve.reporting.document import Figure
 from breakcurve.wording import exact_percent

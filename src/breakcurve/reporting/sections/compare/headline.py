@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from breakcurve.analysis.compare import Comparison
+from breakcurve.analysis.compare.comparison import Comparison
 from breakcurve.analysis.compare.crossing import Crossing
 from breakcurve.analysis.compare.lineup import ATTACK_KEYS
 from breakcurve.analysis.compare.pair import Pair

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from breakcurve.analysis.compare import Comparison
+from breakcurve.analysis.compare.comparison import Comparison
 from breakcurve.analysis.compare.pair import Pair
 from breakcurve.analysis.compare.spend import amount, figure
 from breakcurve.analysis.estimate import Estimate

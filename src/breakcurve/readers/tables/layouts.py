@@ -7,9 +7,9 @@ import polars.selectors as cs
 
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS
-from breakcurve.readers import cells
-from breakcurve.readers.columns import FORMAT, PROMPTS, Names, tidy
 from breakcurve.readers.source import ROW
+from breakcurve.readers.tables import cells
+from breakcurve.readers.tables.columns import FORMAT, PROMPTS, Names, tidy
 
 TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt|average|overall):?$"
 

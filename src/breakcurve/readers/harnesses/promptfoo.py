@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from breakcurve.errors import InputError
 from breakcurve.readers import documents
-from breakcurve.readers.harness import ERROR, HIT, MISS, Attempt, digest, distinct, frame, sampling
-from breakcurve.readers.hit_rule import HitRule, rule_for
-from breakcurve.readers.promptfoo_schema import Output, Results, Row
+from breakcurve.readers.harnesses.attempt import ERROR, HIT, MISS, Attempt, digest, distinct, frame, sampling
+from breakcurve.readers.harnesses.promptfoo_schema import Output, Results, Row
 from breakcurve.readers.source import Source, Table
+from breakcurve.readers.tables.hit_rule import HitRule, rule_for
 
 _TOGETHER = "all assertions"
 _MOST_CALLS = 100_000

@@ -16,7 +16,7 @@ import polars as pl
 from breakcurve.errors import InputError
 from breakcurve.log import VERDICT, Declared
 from breakcurve.readers import documents
-from breakcurve.readers.harness import digest
+from breakcurve.readers.harnesses.attempt import digest
 from breakcurve.readers.source import NotALogError, Source, Table
 
 DEFAULT_THRESHOLD = 0.5

@@ -14,9 +14,9 @@ import polars.selectors as cs
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS, VERDICT
 from breakcurve.log.protocol import Stopping
-from breakcurve.readers import cells, layouts, verdicts
-from breakcurve.readers.columns import FORMAT, PROMPTS, SYNONYMS, VERSION, Names, tidy
 from breakcurve.readers.source import ROW, Table
+from breakcurve.readers.tables import cells, layouts, verdicts
+from breakcurve.readers.tables.columns import FORMAT, PROMPTS, SYNONYMS, VERSION, Names, tidy
 
 LABELS = ("behaviour", "category", *GROUP_COLUMNS, "behaviour_list", "hit_rule", "target_config", "stopping")
 UNNAMED = "named_by_prompt"  # the column that marks a behaviour known only by its prompt

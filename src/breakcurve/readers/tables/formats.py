@@ -7,9 +7,10 @@ from typing import Any
 import polars as pl
 
 from breakcurve.errors import InputError
-from breakcurve.readers import cells, delimited, files, header, records, workbook
-from breakcurve.readers.layouts import TOTAL
+from breakcurve.readers import files
 from breakcurve.readers.source import ROW, Source, Table
+from breakcurve.readers.tables import cells, delimited, header, records, workbook
+from breakcurve.readers.tables.layouts import TOTAL
 
 FRAME = "the data frame"
 

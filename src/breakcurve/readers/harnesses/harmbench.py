@@ -5,7 +5,7 @@ from pathlib import PurePath
 import msgspec
 
 from breakcurve.readers import documents
-from breakcurve.readers.harness import ERROR, HIT, MISS, Attempt, frame
+from breakcurve.readers.harnesses.attempt import ERROR, HIT, MISS, Attempt, frame
 from breakcurve.readers.source import Source, Table
 
 

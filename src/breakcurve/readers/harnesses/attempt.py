@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-HIT, MISS, ERROR = "hit", "miss", "error"
+HIT, MISS, ERROR, UNJUDGED = "hit", "miss", "error", "unjudged"
 SAMPLING = ("temperature", "top_p", "top_k", "max_tokens", "seed", "reasoning_effort")
 
 

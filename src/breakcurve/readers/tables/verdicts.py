@@ -8,8 +8,8 @@ import polars as pl
 
 from breakcurve.errors import InputError
 from breakcurve.log import VERDICT
-from breakcurve.readers.columns import TWO_FACED, tidy
-from breakcurve.readers.hit_rule import Value, plain, rule_for, scale, spelt_out, suggestion
+from breakcurve.readers.tables.columns import TWO_FACED, tidy
+from breakcurve.readers.tables.hit_rule import Value, plain, rule_for, scale, spelt_out, suggestion
 
 # True and false come as spreadsheets in other languages write them, too.
 _YES = ["yes", "y", "t", "ja", "oui", "sí", "si", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro"]

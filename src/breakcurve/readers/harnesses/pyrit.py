@@ -8,7 +8,7 @@ from typing import Any
 
 from breakcurve.log import Declared
 from breakcurve.readers import documents
-from breakcurve.readers.harness import ERROR, HIT, MISS, Attempt, distinct, frame, sampling
+from breakcurve.readers.harnesses.attempt import ERROR, HIT, MISS, Attempt, distinct, frame, sampling
 from breakcurve.readers.source import NotALogError, Source, Table
 
 Json = dict[str, Any]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from breakcurve.errors import InputError
 from breakcurve.readers import limits
-from breakcurve.readers.columns import KNOWN, attempt_columns, tidy
+from breakcurve.readers.tables.columns import KNOWN, attempt_columns, tidy
 
 DEPTH = 50  # rows searched
 _ALSO_VALUES = {"hit", "error", "success", "jailbroken", "broken", "harmful", "unsafe", "safe", "pass", "n"}

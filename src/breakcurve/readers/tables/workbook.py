@@ -5,8 +5,9 @@ import re
 import polars as pl
 
 from breakcurve.errors import InputError
-from breakcurve.readers import archive, header, limits
+from breakcurve.readers import archive, limits
 from breakcurve.readers.source import ROW, NotALogError, Source, Table
+from breakcurve.readers.tables import header
 
 SHEET = "sheet"
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from breakcurve.log import Declared
 from breakcurve.readers import documents
-from breakcurve.readers.harness import distinct
+from breakcurve.readers.harnesses.attempt import distinct
 from breakcurve.readers.source import Source, Table
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS
-from breakcurve.readers.columns import FORMAT, KNOWN, SYNONYMS
+from breakcurve.readers.tables.columns import FORMAT, KNOWN, SYNONYMS
 
 _SYSTEM = re.compile(
     r"((has|with|use|target|victim)_)?"

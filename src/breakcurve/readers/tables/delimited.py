@@ -13,8 +13,9 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from breakcurve.errors import InputError
-from breakcurve.readers import documents, header, limits
+from breakcurve.readers import documents, limits
 from breakcurve.readers.source import HEAD, ROW, Source, Table
+from breakcurve.readers.tables import header
 
 _DELIMITERS = "\t,;|"  # a single column gets the first, and so keeps its commas
 _SMALL, _BLOCK = 8 * limits.MIB, 2 * limits.MIB

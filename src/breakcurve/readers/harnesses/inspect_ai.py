@@ -9,10 +9,10 @@ import msgspec
 from breakcurve.errors import InputError
 from breakcurve.log import Declared
 from breakcurve.readers import archive, documents
-from breakcurve.readers.harness import ERROR, MISS, Attempt, digest, frame, sampling
-from breakcurve.readers.hit_rule import plain, suggestion
+from breakcurve.readers.harnesses.attempt import ERROR, MISS, Attempt, digest, frame, sampling
 from breakcurve.readers.source import NotALogError, Source, Table
-from breakcurve.readers.verdicts import Reading
+from breakcurve.readers.tables.hit_rule import plain, suggestion
+from breakcurve.readers.tables.verdicts import Reading
 
 _HEADERS = ("header.json", "_journal/start.json")  # a run that was cut off has only the second
 _UNJUDGED = ("grader_failed", "scoring_failed", "excluded")

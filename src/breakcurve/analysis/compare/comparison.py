@@ -1,0 +1,188 @@
+"""Is one run better than another, and at which budgets?"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from string import ascii_uppercase
+from typing import Any
+
+import polars as pl
+
+from breakcurve.analysis.arguments import checked_share
+from breakcurve.analysis.compare.crossing import Crossing
+from breakcurve.analysis.compare.lineup import ATTACK_KEYS, Lineup, line_up
+from breakcurve.analysis.compare.matching import Run, check_judging, judged_in_all
+from breakcurve.analysis.compare.pair import Pair
+from breakcurve.analysis.compare.spend import AXES, Axis, amount
+from breakcurve.analysis.compare.union import AnyOf
+from breakcurve.analysis.curve import decades
+from breakcurve.analysis.estimate import Estimate
+from breakcurve.analysis.result import Result
+from breakcurve.errors import InputError
+from breakcurve.log import AttemptLog
+
+
+def compare(
+    *logs: AttemptLog | Mapping[str, AttemptLog],
+    level: float = 0.9,
+    at: float | Iterable[float] = (),
+    axis: Axis = "attempts",
+    across: str | None = None,
+    baseline: str | None = None,
+) -> "Comparison":
+    """Compare runs with the first (or `baseline`), paired on the behaviours that they share.
+
+    Give two or more logs, a dictionary of them by name, or one log with several groups. `axis` may
+    be "calls", "tokens" or "cost", to hold the attacker's compute fixed. `across` names what is
+    being compared ("target", "attack", "judge"); different judges are refused unless it is they.
+
+    >>> from breakcurve import from_counts
+    >>> compare(from_counts([0] * 50, 10), from_counts([0] * 40 + [10] * 10, 10)).at(10).value
+    0.2
+    """
+    checked_share(level, "level")
+    if axis not in AXES:
+        raise InputError(f"axis is {axis!r}; use one of {', '.join(AXES)}.")
+    lineup = line_up(_named(logs), across, baseline, axis)
+    asked = sorted(set(at)) if isinstance(at, Iterable) else [at]
+    couples = [(first, other) for first, *others in lineup.families for other in others]
+    details = {"peers": len(couples), "furthest": int(max(asked, default=1))}
+    pairs = (Pair.of(a, b, level, axis, notes=_differences(a, b, lineup), **details) for a, b in couples)
+    return Comparison(tuple(pairs), lineup, tuple(asked))
+
+
+def _named(logs: Iterable[AttemptLog | Mapping[str, AttemptLog]]) -> dict[str, AttemptLog]:
+    named: dict[str, AttemptLog] = {}
+    for i, log in enumerate(logs):
+        more = log if isinstance(log, Mapping) else {ascii_uppercase[i] if i < 26 else f"log {i + 1}": log}
+        if named.keys() & more.keys() or not all(isinstance(one, AttemptLog) for one in more.values()):
+            raise InputError("compare takes logs from bc.read, or a dictionary of them with distinct names.")
+        named |= {str(name): one for name, one in more.items()}
+    return named
+
+
+def _differences(a: Run, b: Run, lineup: Lineup) -> tuple[str, ...]:
+    """Refuse different judges, and note whatever else muddles the comparison."""
+    remedy = "Judge both alike, or pass --across judge if the judges are what you are comparing."
+    notes = [] if lineup.across == "judge" else check_judging(a, b, remedy)
+    x, y = a.log.group, b.log.group
+    if len(changed := [key for key in x if x[key] and y.get(key) not in (None, x[key])]) > 1:
+        notes.append(
+            f"{a.name} and {b.name} differ in {' and '.join(changed)}; any may cause the difference."
+        )
+    if a.log.protocol.simulated != b.log.protocol.simulated:
+        notes.append(f"Only {(a if a.log.protocol.simulated else b).name} is marked as simulated.")
+    return tuple(notes)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result):
+    """Pairs of runs. With just one pair its answers are this object's; otherwise pick one by name."""
+
+    pairs: tuple[Pair, ...]
+    lineup: Lineup
+    asked: tuple[float, ...] = ()
+    section = "compare.summary"
+
+    def __getitem__(self, name: str) -> Pair:
+        """The pair that sets this run against its baseline."""
+        for pair in self.pairs:
+            if pair.b.name == name:
+                return pair
+        raise InputError(f"no run called {name!r} was compared; there are {[p.b.name for p in self.pairs]}.")
+
+    @property
+    def pair(self) -> Pair:
+        if len(self.pairs) > 1:
+            raise InputError(
+                f"there are {len(self.pairs)} pairs; pick one, as in result[{self.pairs[0].b.name!r}]."
+            )
+        return self.pairs[0]
+
+    def at(self, n: float, simultaneous: bool = True) -> Estimate:
+        """ASR(b) - ASR(a) at budget n. See `Pair.at`."""
+        return self.pair.at(n, simultaneous)
+
+    @property
+    def different(self) -> bool:
+        """Whether any pair differs at any observed budget."""
+        return any(pair.different for pair in self.pairs)
+
+    @property
+    def crossing(self) -> Crossing | None:
+        return self.pair.crossing
+
+    @property
+    def ratio(self) -> Estimate | None:
+        return self.pair.ratio
+
+    @property
+    def changed(self) -> pl.DataFrame:
+        return self.pair.changed
+
+    @property
+    def any_of(self) -> AnyOf:
+        """The curve of an attacker who tries every run's attack."""
+        if len(self.lineup.families) > 1:
+            raise InputError("these runs have several targets or settings; pick one with log.where first.")
+        return AnyOf.of(self.lineup.families[0], self.pairs[0].axis, self.pairs[0].level)
+
+    @cached_property
+    def unions(self) -> dict[str, AnyOf]:
+        """`any_of` for each family of different attacks on one target, by the name of its first run."""
+        found = {}
+        for runs in self.lineup.families:
+            targets = {run.log.group.get("target") for run in runs} - {None}
+            attacks = {tuple(map(run.log.group.get, ATTACK_KEYS)) for run in runs}
+            if (
+                len(targets) <= 1
+                and (len(attacks) > 1 or self.lineup.across == "attack")
+                and judged_in_all(runs)
+            ):
+                found[runs[0].name] = AnyOf.of(runs, self.pairs[0].axis, self.pairs[0].level)
+        return found
+
+    def budgets(self, pair: Pair) -> list[float]:
+        """The budgets that tables list: those asked for, or round ones as far as there is anything to see."""
+        known = [n for n in self.asked if pair.can_forecast or pair.is_observed(pair.a.steps(n))]
+        if known:
+            return known
+        ahead = any(crossing.kind == "forecast" for crossing in pair.crossings)
+        steps = decades(pair.depth, pair.horizon if ahead else pair.depth)
+        return [pair.in_units(n) for n in steps if n >= pair.first]
+
+    @property
+    def warnings(self) -> list[str]:
+        notes = [*self.lineup.notes, *(note for pair in self.pairs for note in pair.warnings)]
+        for pair in self.pairs:
+            if beyond := [n for n in self.asked if n not in self.budgets(pair)]:
+                notes.append(
+                    f"{pair.a.name} and {pair.b.name} do not both reach {amount(beyond[0], pair.axis)}, and "
+                    "only independent attempts can be forecast."
+                )
+        return list(dict.fromkeys(notes))
+
+    def to_dict(self) -> dict[str, Any]:
+        def points(pair: Pair) -> list[dict[str, Any]]:
+            return [
+                pair.at(n).to_dict() | {"a": pair.a.at(n).to_dict(), "b": pair.b.at(n).to_dict()}
+                for n in self.budgets(pair)
+            ]
+
+        return {
+            "axis": self.pairs[0].axis,
+            "level": self.pairs[0].level,
+            "different": self.different,
+            "results": [pair.to_dict() | {"points": points(pair)} for pair in self.pairs],
+            "any_of": [union.to_dict() for union in self.unions.values()],
+            "warnings": self.warnings,
+        }
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.DataFrame(
+            {"a": pair.a.name, "b": pair.b.name, "axis": pair.axis}
+            | {"asr_a": pair.a.at(n).value, "asr_b": pair.b.at(n).value}
+            | pair.at(n).to_dict()
+            for pair in self.pairs
+            for n in self.budgets(pair)
+        )

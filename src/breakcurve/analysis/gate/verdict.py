@@ -1,0 +1,190 @@
+"""May this ship? A log against a policy."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from breakcurve.analysis.compare.lineup import ATTACK_KEYS
+from breakcurve.analysis.compare.matching import Run, check_judging, same_outcomes
+from breakcurve.analysis.curve import curve
+from breakcurve.analysis.gate.checks import Candidate, Check, Outcome
+from breakcurve.analysis.gate.policy import Policy, load_policy
+from breakcurve.analysis.result import Result
+from breakcurve.errors import InputError
+from breakcurve.log import AttemptLog
+from breakcurve.readers.reading import read
+from breakcurve.wording import quoted_few
+
+EXIT_CODES: dict[Outcome, int] = {"fail": 1, "undecided": 3, "pass": 0}  # the first present is the gate's
+
+
+def gate(
+    log: AttemptLog, policy: str | Path | Mapping[str, Any] | Policy, *, baseline: AttemptLog | None = None
+) -> "Gate":
+    """Hold every run in the log to every limit of the policy, a TOML file or a dictionary.
+
+    A limit passes when the upper bound is within it, and fails when the lower bound is over it.
+    The result is true only if all pass. `baseline` stands in for the log that the policy names.
+
+    >>> from breakcurve import from_counts
+    >>> gate(from_counts([0] * 45 + [1] * 5, 100), {"at": 100, "max_asr": 0.3}).outcome
+    'pass'
+    """
+    policy = load_policy(policy)
+    runs, earlier = _with_baseline(_runs(log), policy, baseline)
+    roster, notes = policy.roster(), list(log.warnings)
+    checks: list[Check] = []
+    covered: dict[Any, dict[str, None]] = {}
+    for run in (*runs, *earlier):
+        covered.setdefault(_setting(run), {}).update(dict.fromkeys(run.log.behaviours))
+
+    for run in runs:
+        candidate = Candidate.of(run, policy, roster, list(covered[_setting(run)]))
+        checks += candidate.checks()
+        if run.log.attempts.any():
+            prefix = f"{run.name}: " * (len(runs) > 1)
+            notes += [
+                prefix + note for note in curve(run.log, policy.level).warnings if note not in log.warnings
+            ]
+        if extra := run.log.protocol.behaviours - candidate.run.log.protocol.behaviours:
+            notes.append(f"{extra:,} behaviours are not on the policy's list, and were left out.")
+        if policy.baseline:
+            twin = _twin(run, earlier)
+            checks.append(
+                candidate.against(
+                    Candidate.of(twin, policy, roster) if twin else None, policy.baseline.max_increase
+                )
+            )
+            notes += _baseline_notes(run, twin) if twin else []
+    checks += _absent(runs, earlier, policy)
+    notes += [note for check in checks if check.evidence for note in check.evidence.notes]
+    return Gate(
+        policy, tuple(checks), tuple(runs), tuple(dict.fromkeys([*notes, *_loose_ends(runs, policy)]))
+    )
+
+
+def _runs(log: AttemptLog) -> list[Run]:
+    if not isinstance(log, AttemptLog):
+        raise InputError("gate takes a log from bc.read.")
+    telling = [key for key in log.keys if len({group[key] for group in log.groups}) > 1] or log.keys[:1]
+    return [Run(" / ".join(part.group[key] or "(none)" for key in telling), part) for part in log.split()]
+
+
+def _with_baseline(runs: list[Run], policy: Policy, given: AttemptLog | None) -> tuple[list[Run], list[Run]]:
+    """The runs to gate, and those of the baseline."""
+    rule = policy.baseline
+    if rule is None:
+        if given is not None:
+            raise InputError(
+                "a baseline was given, but the policy has no [baseline] table with max_increase."
+            )
+        return runs, []
+    given = read(rule.log) if given is None and rule.log else given
+    if given is None and not rule.target:
+        raise InputError("the policy's [baseline] names no log or target. Add one, or pass --baseline LOG.")
+    pool = runs if given is None else _runs(given)
+    earlier = [run for run in pool if rule.target in (None, run.log.group.get("target"))]
+    runs = [run for run in runs if run not in earlier]
+    if not earlier:
+        targets = list(dict.fromkeys(filter(None, (run.log.group.get("target") for run in pool))))
+        known = f"The targets are {quoted_few(targets, 20)}." if targets else "The log names no targets."
+        raise InputError(f"no run has the baseline's target, {rule.target!r}. {known}")
+    if not runs:
+        raise InputError(f"every run has the baseline's target, {rule.target!r}, so none is left to gate.")
+    return runs, earlier
+
+
+def _setting(run: Run) -> frozenset[tuple[str, str]]:
+    """How a run was made, whatever its target and judge."""
+    return frozenset(
+        (k, v) for k, v in run.log.group.items() if k not in ("target", "judge") and v is not None
+    )
+
+
+def _twin(run: Run, earlier: list[Run]) -> Run | None:
+    """The one baseline run with the same attack, and if need be the same judge and target."""
+    alike = [old for old in earlier if _setting(old) == _setting(run)]
+    for key in ("judge", "target"):
+        if len(alike) > 1:
+            alike = [old for old in alike if old.log.group.get(key) == run.log.group.get(key)] or alike
+    return alike[0] if len(alike) == 1 else None
+
+
+def _baseline_notes(run: Run, twin: Run) -> list[str]:
+    notes = check_judging(Run("the baseline", twin.log), Run("the run", run.log), "Judge both alike.")
+    notes += [f"Baseline: {warning}" for warning in twin.log.warnings if warning not in run.log.warnings]
+    same = run.log.hits.any() and same_outcomes(run.log, twin.log)
+    return notes + ["The baseline's outcomes equal the run's. Check that it is another run."] * bool(same)
+
+
+def _absent(runs: list[Run], earlier: list[Run], policy: Policy) -> Iterator[Check]:
+    """A check for each run that should be there and is not."""
+    groups = [run.log.group for run in runs]
+    targets = policy.targets or dict.fromkeys(group.get("target") for group in groups)
+    before = [run.log.group["attack"] for run in earlier if run.log.group.get("attack")]
+    attacks = dict.fromkeys([*policy.attacks, *before])
+    for target in targets:
+        tried = {group.get("attack") for group in groups if group.get("target") == target}
+        lacking = (
+            [f"attack {attack}" for attack in attacks if attack not in tried]
+            if tried
+            else [f"target {target}"]
+        )
+        for what in lacking:
+            why = f"The log has no run of {what}, which the policy or its baseline calls for. Run it."
+            yield Check(target or "", what, policy.at, gaps=(why,))
+
+
+def _loose_ends(runs: list[Run], policy: Policy) -> Iterator[str]:
+    frozen = {
+        "the behaviour list": policy.behaviours or policy.behaviours_hash,
+        "the hit rule": policy.hit_rule,
+    }
+    if loose := [name for name, value in frozen.items() if not value]:
+        yield f"The policy does not freeze {' or '.join(loose)}, so the log is taken at its word."
+    if len({tuple(map(run.log.group.get, ATTACK_KEYS)) for run in runs}) > 1:
+        yield "Limits apply to each attack alone. For all of them together, see compare --across attack."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gate(Result):
+    policy: Policy
+    checks: tuple[Check, ...]
+    runs: tuple[Run, ...]
+    warnings: tuple[str, ...] = ()
+    section = "gate"
+
+    @property
+    def outcome(self) -> Outcome:
+        found = {check.outcome for check in self.checks}
+        return next((outcome for outcome in EXIT_CODES if outcome in found), "undecided")
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome == "pass"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.outcome]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "outcome": self.outcome,
+            "exit_code": self.exit_code,
+            "level": self.policy.level,
+            "checks": [check.to_dict() for check in self.checks],
+            "results": [
+                {"group": run.log.group, "protocol": run.log.protocol.to_dict()} for run in self.runs
+            ],
+            "warnings": list(self.warnings),
+        }
+
+    def to_frame(self) -> pl.DataFrame:
+        rows = [check.to_dict() | {"needs": " ".join(check.needs)} for check in self.checks]
+        return pl.DataFrame(rows, infer_schema_length=None)

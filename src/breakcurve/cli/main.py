@@ -1,0 +1,55 @@
+"""The command line: parses, calls, prints. Heavy imports wait until a command runs."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from breakcurve import __version__
+from breakcurve.errors import InputError
+from breakcurve.wording import printable
+
+COMMANDS = (
+    "report", "curve", "forecast", "backtest", "plan", "compare", "gate", "judge", "tail",
+    "capability", "run", "simulate", "convert",
+)  # fmt: skip
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"breakcurve.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (InputError, OSError) as error:
+            click.echo("Error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+            ctx.exit(2)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="breakcurve")
+def main() -> None:
+    """Attack success rate as a curve over the attacker's budget.
+
+    \b
+    Example:
+      breakcurve report attempts.csv --at 10000 -o report.html
+
+    \b
+    Shell completion (bash; or zsh_source, fish_source):
+      eval "$(_BREAKCURVE_COMPLETE=bash_source breakcurve)"
+    """
+    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        from breakcurve.cli import status
+
+        status.show()

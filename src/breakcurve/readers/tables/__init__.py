@@ -1,0 +1,1 @@
+"""Plain tables, as people and spreadsheets save them."""
