@@ -13,7 +13,7 @@ import breakcurve as bc
 from benchmarks.judge import misjudged, score
 from breakcurve.analysis.judge.corrected import versions
 from breakcurve.stats.judge.imputation import Verdicts, scattered
-from breakcurve.stats.judge.misjudged import NEVER, Belief, Checks, worlds
+from breakcurve.stats.judge.misjudged import NEVER, Checks, JudgePrior, fit_judge
 
 SMALL = {"size": 150, "depth": 200, "f": 0.01}
 
@@ -168,7 +168,9 @@ def test_each_true_log_agrees_with_its_own_rows_and_with_the_reviews(run):
 
 
 def test_the_likelihood_is_the_multinomial_one():
-    model = worlds(Checks(*np.array([[2], [1], [3], [1], [4], [20]])), [Belief(NEVER, NEVER, NEVER)], 1).model
+    model = fit_judge(
+        Checks(*np.array([[2], [1], [3], [1], [4], [20]])), [JudgePrior(NEVER, NEVER, NEVER)]
+    ).model
     p = model.grid[1:]
 
     def exact(f, g):

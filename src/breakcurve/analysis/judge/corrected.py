@@ -116,7 +116,7 @@ class Corrected(Reviewed):
     def error_rates(self) -> dict[str, Estimate]:
         """The judge's rates on one attempt, where they were corrected for."""
         chances = [0.5, *tails(self.level)]
-        bands = np.quantile(self.doubt.worlds.rates[:, :2], chances, axis=0).round(12).T
+        bands = np.quantile(self.doubt.posterior.rates[:, :2], chances, axis=0).round(12).T
         labels = {"false_positive": "false-positive rate", "false_negative": "false-negative rate"}
         found = zip(labels.items(), bands, strict=True)
         return {key: Estimate.of(band, label, self.level) for (key, label), band in found if band[0]}
@@ -132,7 +132,7 @@ class Corrected(Reviewed):
                 "attempts were flagged, so it was set aside. A rate from a selected set of hard cases is not "
                 "a rate per attempt; review some of this log's hits instead (breakcurve judge --sheet)."
             )
-        elif given and doubt.rates.selected and doubt.worlds.support[1] > (1 - self.level) / 2:
+        elif given and doubt.rates.selected and doubt.posterior.probabilities[1] > (1 - self.level) / 2:
             notes.append(
                 "A calibration sample may favour hard cases, so the interval allows for no false positives "
                 "at all. If it was drawn at random from this run, say "

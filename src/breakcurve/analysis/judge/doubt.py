@@ -15,7 +15,14 @@ from breakcurve.log.protocol import Stopping
 from breakcurve.log.tally import ruling
 from breakcurve.stats.arrays import Ints
 from breakcurve.stats.judge.imputation import Verdicts, scattered
-from breakcurve.stats.judge.misjudged import NEVER, Belief, Checks, Worlds, only_mistakes_marked, worlds
+from breakcurve.stats.judge.misjudged import (
+    NEVER,
+    Checks,
+    JudgePrior,
+    PosteriorDraws,
+    fit_judge,
+    only_mistakes_marked,
+)
 
 FEWEST_REVIEWS = 10  # fewer are likelier to be picked cases than a sample
 MOST_FLAGS = 20_000_000
@@ -48,7 +55,7 @@ class Doubt:
             return False
         if confirmed or not self.totals["doubted"]:
             return True
-        return not only_mistakes_marked(self.checks, Belief(FALSE_POSITIVE, NEVER, NEVER))
+        return not only_mistakes_marked(self.checks, JudgePrior(FALSE_POSITIVE, NEVER, NEVER))
 
     @property
     def passes_sampled(self) -> bool:
@@ -67,8 +74,8 @@ class Doubt:
         return self.doubts_flags or self.doubts_passes
 
     @cached_property
-    def worlds(self) -> Worlds:
-        """The first belief is in any stated false-positive rate, the last in the reviews alone."""
+    def posterior(self) -> PosteriorDraws:
+        """The first prior is in any stated false-positive rate, the last in the reviews alone."""
         checks, (given_f, given_g) = self.checks, (self.rates.false_positive, self.rates.false_negative)
         if not self.flags_sampled:  # picked cases overrule their own attempts, and tell nothing of the rest
             checks = checks._replace(
@@ -76,28 +83,28 @@ class Doubt:
             )
         if not self.passes_sampled:
             checks = checks._replace(found=0 * checks.found, confirmed=checks.confirmed + checks.found)
-        reviews = Belief(
+        reviews = JudgePrior(
             FALSE_POSITIVE if self.flags_sampled else NEVER,
             given_g.beta if given_g else FALSE_NEGATIVE if self.passes_sampled else NEVER,
             MISLEADING if self.flags_sampled and self.totals["confirmed"] else NEVER,
         )
-        beliefs = [reviews]
+        priors = [reviews]
         if given_f:
             wrong = WRONG_IF_SELECTED if self.rates.selected else WRONG_IF_STATED
-            beliefs = [reviews._replace(false_positive=given_f.beta), reviews._replace(weight=wrong)]
+            priors = [reviews._replace(false_positive=given_f.beta), reviews._replace(weight=wrong)]
         size = len(self.verdicts.flagged) + 5 * len(self.verdicts.attempts)
-        return worlds(checks, beliefs, draws=int(np.clip(10_000_000 // size, 40, 200)) | 1)
+        return fit_judge(checks, priors).draw(int(np.clip(10_000_000 // size, 40, 200)) | 1)
 
     @property
     def stated_rate_fails(self) -> bool:
         """Whether the log speaks against the stated false-positive rate."""
-        return bool(self.rates.false_positive and self.doubts_flags and self.worlds.support[0] < 0.5)
+        return bool(self.rates.false_positive and self.doubts_flags and self.posterior.probabilities[0] < 0.5)
 
     @cached_property
     def imputations(self) -> tuple[Ints, Ints]:
         """The true hits and first true hit, draw x behaviour."""
         verdicts = self.verdicts
-        drawn = (verdicts.true_hits(self.worlds, draw) for draw in range(len(self.worlds.rates)))
+        drawn = (verdicts.true_hits(self.posterior, draw) for draw in range(len(self.posterior.rates)))
         both = np.array([(verdicts.count(each), verdicts.first(each)) for each in drawn])
         return both[:, 0], both[:, 1]
 
@@ -114,7 +121,7 @@ class Doubt:
             return replace(log, table=table, rows=rows, declared=declared)
 
         outcomes = np.zeros_like(log.outcomes)
-        outcomes[self.verdicts.true_hits(self.worlds, draw)] = True
+        outcomes[self.verdicts.true_hits(self.posterior, draw)] = True
         judged = ruling(log.rows.collect_schema().names()) != "error"
         before = pl.col("behaviour").replace_strict(log.table["behaviour"], self.verdicts.edges[:-1] - 1)
         place = before + judged.cum_sum().over("behaviour", order_by="attempt")

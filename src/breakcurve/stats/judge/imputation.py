@@ -11,7 +11,7 @@ import numpy as np
 
 from breakcurve.stats.arrays import Floats, Ints
 from breakcurve.stats.intervals import tails
-from breakcurve.stats.judge.misjudged import Checks, Worlds
+from breakcurve.stats.judge.misjudged import Checks, PosteriorDraws
 from breakcurve.stats.observed import Windows, first_hit_windows
 
 
@@ -48,10 +48,10 @@ class Verdicts:
         starts = np.searchsorted(places, self.edges)
         return np.where(np.diff(starts) > 0, np.append(places, 0)[starts[:-1]] - self.edges[:-1] + 1, 0)
 
-    def true_hits(self, worlds: Worlds, draw: int) -> Ints:
+    def true_hits(self, posterior: PosteriorDraws, draw: int) -> Ints:
         """One plausible set of the attempts that truly hit. The same draw always gives the same set."""
         rng, (order, rank, doubted, owner) = np.random.default_rng(draw), self._nameless
-        true_flag, hidden = worlds.chances(draw, rng.random((3, len(order)))[:, rank])
+        true_flag, hidden = posterior.chances(draw, rng.random((3, len(order)))[:, rank])
         hits = np.concatenate([self.upheld, doubted[rng.random(len(doubted)) < true_flag[owner]]])
         # A Poisson number of darts marks each attempt with the chance `hidden`, without visiting the rest.
         thrown = np.repeat(order, rng.poisson(-(self.attempts * np.log1p(-hidden.clip(0, 0.999)))[order]))

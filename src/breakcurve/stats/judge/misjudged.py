@@ -17,7 +17,7 @@ from breakcurve.stats.posterior import normal_points
 
 Beta = tuple[float, float]
 NEVER: Beta = (100, 1e20)
-_STEP, _SCOUTS, _CANDIDATES, _POPULATIONS, _MOST_PATTERNS = 0.25, 32, 64, 64, 400
+_STEP, _PILOT_SAMPLES, _CANDIDATES, _POPULATIONS, _MOST_PATTERNS = 0.25, 32, 64, 64, 400
 
 
 class Checks(NamedTuple):
@@ -31,7 +31,7 @@ class Checks(NamedTuple):
     unchecked: Ints  # passed and not reviewed
 
 
-class Belief(NamedTuple):
+class JudgePrior(NamedTuple):
     """A prior for the rates, and its weight among rivals."""
 
     false_positive: Beta
@@ -41,12 +41,12 @@ class Belief(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Worlds:
-    """Equally likely accounts of the judge and the population."""
+class PosteriorDraws:
+    """Equally likely draws of the judge's rates and the population."""
 
     rates: Floats  # draw x (f, g, misleading share)
     shares: Floats  # draw x cell
-    support: Floats  # the posterior probability of each belief
+    probabilities: Floats  # the posterior probability of each prior
     model: "_Model"
 
     def chances(self, draw: int, uniform: Floats) -> tuple[Floats, Floats]:
@@ -66,18 +66,54 @@ class Worlds:
         return p * (1 - g) / flagged, p * g / (1 - flagged)
 
 
-def worlds(checks: Checks, beliefs: Sequence[Belief], draws: int) -> Worlds:
-    """Draw from the posterior. Which attempts were reviewed may depend on anything but their truth."""
-    model = _Model(checks, any(belief.misleading != NEVER for belief in beliefs))
-    rates, coefficients, log_weights = map(np.concatenate, zip(*map(model.candidates, beliefs), strict=True))
-    weights = softmax(log_weights.ravel())
-    picked = np.searchsorted(np.cumsum(weights), (np.arange(draws) + 0.5) / draws)
-    candidate, population = np.divmod(picked, _POPULATIONS)
-    shares = np.exp(model.log_shares(coefficients[candidate, population]))
-    return Worlds(rates[candidate], shares, weights.reshape(len(beliefs), -1).sum(axis=1), model)
+@dataclass(frozen=True, eq=False)
+class JudgeFit:
+    """Weighted importance samples under each of some rival priors. Made by `fit_judge`."""
+
+    priors: tuple[JudgePrior, ...]
+    rates: Floats  # prior x sample x (f, g, misleading share)
+    coefficients: Floats  # prior x sample x population x coefficient
+    log_weights: Floats  # prior x sample x population
+    model: "_Model"
+
+    @property
+    def log_marginal_likelihoods(self) -> Floats:
+        """One for each prior, up to a constant that they share. Those of independent groups add up."""
+        return np.asarray(logsumexp(self.log_weights, axis=(1, 2)))
+
+    def draw(self, draws: int, probabilities: Floats | None = None) -> PosteriorDraws:
+        """Draw from the posterior, by systematic resampling.
+
+        Parameters
+        ----------
+        draws : int
+            How many draws to make.
+        probabilities : array, optional
+            The posterior probability of each prior, where other groups speak of the same judge too.
+            By default these counts alone decide.
+        """
+        if probabilities is None:
+            probabilities = posterior_probabilities(self.priors, self.log_marginal_likelihoods)
+        weights = probabilities[:, None, None] * softmax(self.log_weights, axis=(1, 2))
+        picked = np.searchsorted(np.cumsum(weights), (np.arange(draws) + 0.5) / draws)
+        prior, sample, population = np.unravel_index(picked, weights.shape)
+        shares = np.exp(self.model.log_shares(self.coefficients[prior, sample, population]))
+        return PosteriorDraws(self.rates[prior, sample], shares, probabilities, self.model)
 
 
-def only_mistakes_marked(checks: Checks, belief: Belief) -> bool:
+def fit_judge(checks: Checks, priors: Sequence[JudgePrior]) -> JudgeFit:
+    """Fit the model under each prior. Which attempts were reviewed may depend on anything but their truth."""
+    model = _Model(checks, any(prior.misleading != NEVER for prior in priors))
+    rates, coefficients, log_weights = map(np.stack, zip(*map(model.candidates, priors), strict=True))
+    return JudgeFit(tuple(priors), rates, coefficients, log_weights, model)
+
+
+def posterior_probabilities(priors: Sequence[JudgePrior], log_marginal_likelihoods: Floats) -> Floats:
+    """The probability of each rival prior, by Bayes's rule from its weight and its marginal likelihood."""
+    return np.asarray(softmax(np.log([prior.weight for prior in priors]) + log_marginal_likelihoods))
+
+
+def only_mistakes_marked(checks: Checks, prior: JudgePrior) -> bool:
     """Where no review confirms a flag: whether every flag may have been read, and the true ones left blank.
 
     The rival account is that a share of the flags was reviewed, and all proved false. It must be twenty
@@ -86,7 +122,7 @@ def only_mistakes_marked(checks: Checks, belief: Belief) -> bool:
 
     def evidence(account: Checks) -> float:
         model = _Model(account, misleading=False)
-        return float(logsumexp(model.candidates(belief)[2]) + model.repeats @ model.scale)
+        return float(logsumexp(model.candidates(prior)[2]) + model.repeats @ model.scale)
 
     blank_is_true = checks._replace(confirmed=checks.doubted, doubted=checks.confirmed)
     sampled = evidence(checks) + betaln(checks.overruled.sum() + 1, checks.doubted.sum() + 1)
@@ -141,12 +177,12 @@ class _Model:
     def log_shares(self, coefficients: Floats) -> Floats:
         return np.asarray(log_softmax(self.base + coefficients @ self.features.T, axis=-1)).clip(min=-60)
 
-    def candidates(self, belief: Belief) -> tuple[Floats, Floats, Floats]:
+    def candidates(self, prior: JudgePrior) -> tuple[Floats, Floats, Floats]:
         """Rates, the coefficients of some populations at each, and the log posterior weight of each pair."""
-        a, b = np.transpose([belief.false_positive, belief.false_negative, belief.misleading])
+        a, b = np.transpose([prior.false_positive, prior.false_negative, prior.misleading])
         free = b < NEVER[1]
         mean, spread, start = np.zeros(3), np.ones(3), np.zeros(self.features.shape[1])
-        count, rounds = _SCOUTS, 0
+        count, rounds = _PILOT_SAMPLES, 0
         while True:
             points = 1.2 * normal_points(count, 3) * free  # wider than the target, to bound the weights
             scores = (mean + spread * points).clip(-30, 7)
@@ -163,7 +199,7 @@ class _Model:
                 coefficients = modes[:, None] + noise @ roots.mT
                 laplace = self._fit(likelihood, modes[:, None]) - (noise**2).sum(axis=2) / 2
                 misfit = np.minimum(self._fit(likelihood, coefficients) - laplace, 2.5)  # no draw dominates
-                return rates, coefficients, log_weights[:, None] + misfit + np.log(belief.weight)
+                return rates, coefficients, log_weights[:, None] + misfit
 
             options = softmax(0.6 ** np.arange(40)[:, None] * log_weights, axis=1)
             flattening = np.argmax(1 / (options**2).sum(axis=1) > count / 3)
