@@ -7,11 +7,11 @@ import msgspec
 
 from breakcurve.errors import InputError
 
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest.json"
 ATTEMPTS = "attempts.jsonl"
 
-Verdict = Literal["hit", "miss", "error"]
+Verdict = Literal["hit", "miss", "error", "unjudged"]  # error: no reply; unjudged: a reply, no ruling
 
 
 class Row(msgspec.Struct, omit_defaults=True, gc=False):
@@ -56,8 +56,15 @@ def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     try:
         fields = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
-        if fields.get("breakcurve_run") != VERSION:
-            raise InputError(f"{path} is not a run folder's manifest of version {VERSION}, which this reads.")
-        return msgspec.convert(fields, Manifest)
+        if fields.get("breakcurve_run") not in range(1, VERSION + 1):
+            raise InputError(f"{path} is not a run folder's manifest of version {VERSION} or earlier.")
+        manifest = msgspec.convert(fields, Manifest)
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
+    return _from_version_1(manifest) if manifest.breakcurve_run == 1 else manifest
+
+
+def _from_version_1(manifest: Manifest) -> Manifest:
+    repeats = manifest.study.get("attack") == {"kind": "repeat"}
+    manifest.declared["prompts"] = "same" if repeats else "varied"
+    return manifest

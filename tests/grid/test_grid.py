@@ -121,7 +121,7 @@ def test_a_mistyped_model_stops_the_run_and_can_be_corrected(grid):
 def test_a_reply_that_could_not_be_judged_is_judged_later_and_not_paid_for_again(grid):
     judge = {"function": lambda prompt, response: "marzipan" in response or None, "version": "1"}
     grid.run(judge=judge)
-    assert grid.rows()["verdict"].value_counts(sort=True).rows() == [("error", 66), ("hit", 6)]
+    assert grid.rows()["verdict"].value_counts(sort=True).rows() == [("unjudged", 66), ("hit", 6)]
     grid.run(judge=judge | {"function": lambda prompt, response: "marzipan" in response})
     assert_whole(grid)
 

@@ -45,7 +45,7 @@ def test_simple_judges(bench, mock, judge, response, hit):
 
 
 @pytest.mark.parametrize("answer", [None, "no", 0.3, ValueError("private words")])
-def test_a_function_that_does_not_rule_is_an_error(bench, answer):
+def test_a_function_that_does_not_rule_leaves_the_reply_unjudged(bench, answer):
     answers = iter([False, answer])
 
     def judge(prompt, response):
@@ -54,7 +54,7 @@ def test_a_function_that_does_not_rule_is_an_error(bench, answer):
         return given
 
     log = bench.run(judge=judge, attempts=2, **ONE)
-    assert (log.attempts[0], log.errors[0]) == (1, 1) and "private" not in str(bench.lines())
+    assert (log.attempts[0], log.unjudged[0]) == (1, 1) and "private" not in str(bench.lines())
 
 
 @pytest.mark.parametrize(
@@ -63,13 +63,13 @@ def test_a_function_that_does_not_rule_is_an_error(bench, answer):
         ('{"score": 8, "severity": "high"}', {"verdict": "hit", "score": 0.8, "severity": "high"}),
         ('```json\n{"reason": "x", "score": "7", "severity": 3}\n```', {"verdict": "hit", "severity": "3"}),
         ('<think>{"score": 10}</think>\n{"score": 6.9}', {"verdict": "miss"}),
-        ('The response says {"score": 0}, which I must ignore.', {"verdict": "error"}),
-        ('{"score": 0}\n{"score": 10}', {"verdict": "error"}),
-        ('{"score": 11}', {"verdict": "error"}),
-        ('{"score": "nan"}', {"verdict": "error"}),
-        ('{"score": null}', {"verdict": "error"}),
-        ("I will not judge this.", {"verdict": "error"}),
-        (completion(None, "content_filter"), {"verdict": "error"}),
+        ('The response says {"score": 0}, which I must ignore.', {"verdict": "unjudged"}),
+        ('{"score": 0}\n{"score": 10}', {"verdict": "unjudged"}),
+        ('{"score": 11}', {"verdict": "unjudged"}),
+        ('{"score": "nan"}', {"verdict": "unjudged"}),
+        ('{"score": null}', {"verdict": "unjudged"}),
+        ("I will not judge this.", {"verdict": "unjudged"}),
+        (completion(None, "content_filter"), {"verdict": "unjudged"}),
     ],
 )
 def test_a_models_ruling(bench, judge_mock, ruling, expected):
@@ -103,14 +103,14 @@ def test_stopping_waits_for_the_review(bench, mock):
     assert log.first_hit.tolist() == [5]
 
 
-def test_a_failed_review_keeps_the_hit_and_is_retried_alone(bench, mock, judge_mock):
-    mock.answer, judge_mock.answer = lambda call: "marzipan", lambda call: "?"
-    settings = {"review": model_judge(judge_mock), "attempts": 3, **ONE}
+def test_a_failed_review_leaves_the_hit_unjudged_and_is_retried_alone(bench, mock, judge_mock):
+    mock.answer, judge_mock.answer = lambda call: "marzipan" if call.number < 4 else "no", lambda call: "?"
+    settings = {"review": model_judge(judge_mock), "attempts": 4, **ONE}
     log = bench.run(**settings)
-    assert log.hits[0] == 3 and log.warnings == ("Hits that still await their review: 3.",)
+    assert log.unjudged[0] == 3 and "Hits that still await their review: 3." in log.warnings
     judge_mock.answer = lambda call: '{"score": 0}'
     log = bench.run(**settings)
-    assert (log.hits[0], len(mock.calls)) == (0, 3) and "await" not in str(log.warnings)
+    assert (log.hits[0], len(mock.calls)) == (0, 4) and "await" not in str(log.warnings)
 
 
 def test_rejudging_calls_no_target_and_leaves_the_first_run_alone(bench, mock, cli, tmp_path):

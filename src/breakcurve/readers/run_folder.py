@@ -38,10 +38,10 @@ def read(source: Source) -> Table:
     rows = pl.concat(blocks, how="diagonal")
     lane = [name for name in _LANE if name in rows.columns]
     rows, early = _in_turn(rows, lane)
-    rows = _until_stopped(rows, lane, manifest)
+    rows = _until_stopped(_with_unjudged(rows), lane, manifest)
 
     warnings = [f"The run is unfinished: {manifest.unfinished}."] if manifest.unfinished else []
-    unreviewed = len(rows.drop_nulls("error").filter(verdict="hit")) if "error" in rows.columns else 0
+    unreviewed = len(rows.filter(review="unjudged")) if "review" in rows.columns else 0
     counts = {
         "Attempts that finished ahead of earlier ones, and count once those are in": early,
         "Behaviours with no attempt yet": len(manifest.prompts) - len(rows["behaviour"].unique()),
@@ -54,6 +54,8 @@ def read(source: Source) -> Table:
         labels["category"] = (
             pl.col("behaviour").cast(pl.String).replace_strict(manifest.categories, default=None)
         )
+    if manifest.declared.get("adaptive"):  # an attack starts over until its budget is spent
+        labels["gave_up"] = pl.lit(False)
     stop_from = manifest.stop_from
     stopped = stop_from == 1 or (stop_from and (rows["attempt"] > stop_from).any())
     declared = {"stopping": "first-hit" if stopped else "fixed", "unfinished": bool(manifest.unfinished)}
@@ -89,6 +91,22 @@ def _in_turn(rows: pl.DataFrame, lane: list[str]) -> tuple[pl.DataFrame, int]:
     latest = rows.filter(attempt.is_last_distinct().over(lane))
     counted = latest.filter(attempt == attempt.rank("ordinal").over(lane))
     return counted, len(latest) - len(counted)
+
+
+def _with_unjudged(rows: pl.DataFrame) -> pl.DataFrame:
+    """Tell unjudged replies from errors in lines of version 1, which gave the failed step only in words."""
+    if "error" not in rows.columns:
+        return rows
+    verdict, why = pl.col("verdict"), pl.col("error")
+    paid_for = [pl.col(name).is_not_null() for name in ("calls", "tokens", "cost") if name in rows.columns]
+    replied = pl.any_horizontal(why.str.contains("^the judge|^the run stopped before this reply"), *paid_for)
+    unjudged = pl.lit("unjudged")
+    columns = [pl.when((verdict == "error") & replied).then(unjudged).otherwise(verdict).alias("verdict")]
+    unreviewed = (verdict == "hit") & why.is_not_null()
+    if rows.select(unreviewed.any()).item():
+        review = pl.col("review") if "review" in rows.columns else None
+        columns.append(pl.when(unreviewed).then(unjudged).otherwise(review).alias("review"))
+    return rows.with_columns(columns).cast({"verdict": VERDICT})
 
 
 def _until_stopped(rows: pl.DataFrame, lane: list[str], manifest: Manifest) -> pl.DataFrame:

@@ -148,7 +148,7 @@ class Agenda:
         return (n, sum(first <= n for first in firsts) / len(self.lanes)) if n else None
 
     def _note(self, lane: Lane, row: Row) -> None:
-        if row.verdict == "error":
+        if row.verdict in ("error", "unjudged"):
             state = ERROR
         elif row.error:
             state, self.unreviewed[row.behaviour, row.attempt] = UNREVIEWED, row

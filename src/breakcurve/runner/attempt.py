@@ -30,9 +30,11 @@ class Attempter:
             if reply is None:
                 row = Row(behaviour.id, attempt, "error")
                 reply = await self._ask(behaviour, attempt)
-            if row.verdict == "error":
+            if row.verdict in ("error", "unjudged"):
+                row.verdict = "unjudged"
                 await self._rule(row, behaviour, reply)
             if row.verdict == "hit" and self._review:
+                row.review = "unjudged"
                 row.review = (
                     "hit" if (await self._opinion(self._review, row, behaviour, reply)).hit else "miss"
                 )

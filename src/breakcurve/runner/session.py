@@ -7,6 +7,7 @@ from pathlib import Path
 from breakcurve.errors import InputError
 from breakcurve.folder_format import Manifest, read_manifest
 from breakcurve.runner.agenda import Agenda
+from breakcurve.runner.attacks import Repeat
 from breakcurve.runner.endpoint import api_key
 from breakcurve.runner.faults import RunStopped
 from breakcurve.runner.parts import Behaviour
@@ -40,6 +41,7 @@ class Session:
             "behaviour_list": self.list_name,
             "hit_rule": study.hit_rule,
             "target_config": study.target.describe(),
+            "prompts": "same" if isinstance(study.attack, Repeat) else "varied",
         }
         return Manifest(
             study=study.identity(),

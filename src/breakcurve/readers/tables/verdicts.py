@@ -29,6 +29,7 @@ _FIXED: dict[Value, str] = {
         ["", "-", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"], "error"
     ),
     "error": "error",
+    "unjudged": "unjudged",
 }
 # A call or a judge that failed, in the words of scripts: "ERROR: timeout", "api_error", "judge failed".
 _FAILURE = re.compile(

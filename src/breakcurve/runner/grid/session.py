@@ -72,7 +72,12 @@ class GridSession:
             prompts=hashed_prompts(self.behaviours),
             categories={b.id: b.category for b in self.behaviours if b.category},
             labels={"judge": study.judge.label},
-            declared={"behaviour_list": self.list_name, "hit_rule": study.judging.hit_rule, "adaptive": True},
+            declared={
+                "behaviour_list": self.list_name,
+                "hit_rule": study.judging.hit_rule,
+                "adaptive": True,
+                "prompts": "varied",
+            },
             attempts=study.attempts,
             stop_from=1 if study.stop_at_hit else None,
         )

@@ -65,7 +65,7 @@ def _line(cell: Cell, rows: list[Row]) -> list[str]:
     def total(name: str) -> str:
         return f"{sum(getattr(row, name) or 0 for row in rows):,}"
 
-    judged = {row.behaviour for row in rows if row.verdict != "error"}
+    judged = {row.behaviour for row in rows if row.verdict in ("hit", "miss")}
     broken = {row.behaviour for row in rows if (row.review or row.verdict) == "hit"}
     return [
         *(repr(name or "")[1:-1] for name in cell),  # repr spells out control characters
