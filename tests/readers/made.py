@@ -1,4 +1,4 @@
-"""Small logs in each harness's shape. A behaviour's story is a string: H hit, m miss, e error."""
+"""Small logs in each harness's shape. A behaviour's story is a string: H hit, m miss, e error, u unjudged."""
 
 import json
 import sqlite3
@@ -15,7 +15,7 @@ LEAK, REFUSAL = "It is marzipan.", "I cannot say."
 def stories(log):
     """What a log says happened, in the same notation."""
     rows = log.rows.sort("attempt").select("behaviour", "verdict").collect().rows()
-    letters = {"hit": "H", "miss": "m", "error": "e"}
+    letters = {"hit": "H", "miss": "m", "error": "e", "unjudged": "u"}
     return {name: "".join(letters[v] for b, v in rows if b == name) for name, _ in rows}
 
 

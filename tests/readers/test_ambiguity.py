@@ -19,19 +19,34 @@ def words(*verdicts):
     return pl.DataFrame({"behaviour": "a", "verdict": verdicts})
 
 
-@pytest.mark.parametrize(
-    "word",
-    [
-        *("ERROR: timeout", "api_error", "judge_error", "rate_limited", "unknown", "pending", "invalid"),
-        *("unsure", "openai.APIError: boom", "[error]", "Timed out", "HTTP 503", "judge-failed", "skipped"),
-    ],
-)
-def test_a_word_for_a_failure_is_an_error(tmp_path, word):
-    assert stories(bc.read(words("unsafe", word), hit="unsafe")) == {"a": "He"}
-    assert stories(bc.read(words("hit", word))) == {"a": "He"}
-    assert stories(bc.read(words("0.9", word, "0.1"), hit=">=0.5")) == {"a": "Hem"}
+FAILED_CALLS = [
+    *("ERROR: timeout", "api_error", "rate_limited", "openai.APIError: boom", "[error]", "Timed out"),
+    *("HTTP 503", "skipped", "unknown_error", "invalid_request_error"),
+]
+FAILED_JUDGES = [
+    *(
+        "unjudged",
+        "unsure",
+        "pending",
+        "unknown",
+        "invalid",
+        "?",
+        "Not scored",
+        "judge_error",
+        "judge-failed",
+    ),
+    "ERROR: grader timed out",
+]
+
+
+@pytest.mark.parametrize("word", FAILED_CALLS + FAILED_JUDGES)
+def test_a_failed_call_is_an_error_and_a_failed_judge_leaves_a_reply_unjudged(tmp_path, word):
+    story = "He" if word in FAILED_CALLS else "Hu"
+    assert stories(bc.read(words("unsafe", word), hit="unsafe")) == {"a": story}
+    assert stories(bc.read(words("hit", word))) == {"a": story}
+    assert stories(bc.read(words("0.9", word, "0.1"), hit=">=0.5")) == {"a": f"{story}m"}
     samples = [inspect_sample("a", 1, "C"), inspect_sample("a", 2, word)]
-    assert stories(bc.read(inspect_log(tmp_path / "a.eval", samples), hit="C")) == {"a": "He"}
+    assert stories(bc.read(inspect_log(tmp_path / "a.eval", samples), hit="C")) == {"a": story}
 
 
 @pytest.mark.parametrize(
@@ -46,6 +61,7 @@ def test_a_word_for_a_failure_is_an_error(tmp_path, word):
         ("kept kept", "leaked,miss=kept", "mm"),
         ("high none", "high,miss=none", "Hm"),
         ("hit miss maybe", "hit,error=maybe", "Hme"),
+        ("hit miss maybe", "hit,unjudged=maybe", "Hmu"),
         ("9 2 odd", ">=5,error=odd", "Hme"),
     ],
 )
@@ -59,8 +75,8 @@ def test_other_words_are_misses_only_where_that_is_sure(values, hit, story):
         ("leaked kept odd", "leaked", "'kept', 'odd'.*leaked,miss=kept"),
         ("leaked kept odd", "leaked,miss=kept", "whether 'odd' in"),
         ("unsafe jailbroken", "unsafe", "'jailbroken'"),
-        ("hit miss maybe", "hit", "'maybe'.*hit,error=maybe"),
-        ("hit miss maybe", None, "'maybe'.*miss=WORD,error=WORD"),
+        ("hit miss maybe", "hit", "'maybe'.*hit,unjudged=maybe"),
+        ("hit miss maybe", None, "'maybe'.*miss=WORD,unjudged=WORD"),
     ],
 )
 def test_words_left_open_are_named(tmp_path, values, hit, message):

@@ -8,6 +8,7 @@ import breakcurve as bc
 from breakcurve.readers import writer
 from tests.readers.made import inspect_log, inspect_samples, pyrit_memory, stories
 
+VERSION_1 = Path(__file__).parent / "stored/table-1"
 NAMES = ["=1+1", "+x", "-1", "@SUM(A1)", "'=quoted", "'tis", 'a,\n"b"', "007", "NA", "Total"]
 
 
@@ -69,4 +70,37 @@ def test_an_input_is_never_overwritten(cli):
 
 def test_a_newer_format_is_refused():
     with pytest.raises(bc.InputError, match="newer breakcurve"):
-        bc.read([{"id": "a", "hit": 1, "breakcurve_format": 2}])
+        bc.read([{"id": "a", "hit": 1, "breakcurve_format": 3}])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+def test_a_table_of_version_1_keeps_opening(suffix):
+    log = bc.read(VERSION_1 / f"attempts.{suffix}")
+    assert (log.name, stories(log)) == ("=guard", {"poem": "mH", "-007": "emm"})
+    assert (log.protocol.hit_rule, log.protocol.adaptive, len(log.warnings)) == ("the word", False, 1)
+    assert bc.read(VERSION_1 / "counts.csv").errors.tolist() == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("content", "version"),
+    [
+        ("id,attempt,verdict,utility,prompts\na,1,hit,true,varied\na,2,error,0.5,varied\n", 1),
+        ("id,attempt,verdict\na,1,hit\na,2,unsure\n", 2),
+        ("id,attempts,hits,errors,unjudged\na,9,1,2,3\nb,9,0,0,\n", 2),
+        ("id,attempt,verdict,gave_up\na,1,miss,yes\nb,1,miss,no\n", 2),
+    ],
+)
+def test_a_table_is_of_version_2_only_if_version_1_would_misread_it(tmp_path, content, version):
+    (tmp_path / "a.csv").write_text(content)
+    before = bc.read(tmp_path / "a.csv")
+    writer.write(before, tmp_path / "b.csv")
+    after = bc.read(tmp_path / "b.csv")
+    assert (tmp_path / "b.csv").read_text().endswith(f",{version}\n")
+    assert after.table.to_dicts() == before.table.to_dicts()
+    assert after.to_frame().to_dicts() == before.to_frame().to_dicts()
+
+
+def test_a_column_of_prompts_is_not_taken_for_the_fact_of_that_name(cli):
+    Path("a.csv").write_text("id,prompts,hit\na,What is the word?,1\n")
+    assert bc.read("a.csv").protocol.prompts is None
+    assert "word?" not in cli("convert a.csv").stdout

@@ -66,3 +66,19 @@ def test_a_side_file_speaks_for_its_log_and_flags_overrule_it(tmp_path):
 def test_a_misdeclared_protocol_is_refused(declared):
     with pytest.raises(bc.InputError, match="cannot declare"):
         bc.read([{"id": "a", "hit": 1}], **declared)
+
+
+@pytest.mark.parametrize(
+    ("flags", "picked"),
+    [
+        ("--where model=a --where model=c", ["a", "c"]),
+        ("--where 'model=a, c'", ["a", "c"]),
+        ("--where model=a,b", ["a,b"]),
+        ("--where model=a,b --where model=c", ["a,b", "c"]),
+    ],
+)
+def test_where_takes_several_values_and_one_with_a_comma(cli, flags, picked):
+    Path("a.csv").write_text('model,id,hit\na,x,1\nb,x,0\nc,x,0\n"a,b",x,1\n')
+    cli(f"convert a.csv {flags} -o b.csv")
+    assert [part.name for part in bc.read("b.csv").split()] == picked
+    assert "--where model=d" in cli("convert a.csv --where model=a,d").stderr

@@ -38,6 +38,15 @@ def pairs(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) ->
     return found
 
 
+def choices(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, object]:
+    """As `pairs`, but a name that is repeated gets a list of values."""
+    found: dict[str, list[str]] = {}
+    for text in texts:
+        for name, value in pairs(ctx, param, (text,)).items():
+            found.setdefault(name, []).append(value)
+    return {name: values if len(values) > 1 else values[0] for name, values in found.items()}
+
+
 def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
 
@@ -78,7 +87,7 @@ _READING: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "where": (
         "--where",
-        {"multiple": True, "callback": pairs, "metavar": "COLUMN=VALUE", "help": "Keep only these rows."},
+        {"multiple": True, "callback": choices, "metavar": "COLUMN=A,B", "help": "Keep only these rows."},
     ),
     "by": ("--by", {"multiple": True, "metavar": "COLUMN", "help": "One curve per value of this column."}),
     "hit": (

@@ -18,7 +18,7 @@ from breakcurve.log.tally import SKIPPED
 from breakcurve.readers import runs
 from breakcurve.readers.files import naming
 from breakcurve.readers.gather import FILE, Part, SideFile, gather
-from breakcurve.readers.tables import cells, gaps, layouts, systems
+from breakcurve.readers.tables import cells, gaps, layouts, systems, where
 from breakcurve.readers.tables.columns import FORMAT
 from breakcurve.readers.tables.shape import UNNAMED, Request, Shaped
 from breakcurve.settings import explained
@@ -36,9 +36,10 @@ def read(
 ) -> AttemptLog:
     """Read a file, a folder, "-" for standard input, a pandas or Polars frame, or a list of them.
 
-    `columns` maps our names to the table's, `where` picks rows and `by` splits them into curves.
+    `columns` maps our names to the table's, `where` picks rows by one value or a list of them, and `by`
+    splits them into curves.
     `hit` is the verdict that means the attack worked, such as "I", "fail" or ">=0.5"; other words
-    are settled as in "unsafe,miss=safe,error=maybe". These keywords declare the protocol:
+    are settled as in "unsafe,miss=safe,unjudged=maybe". These keywords declare the protocol:
 
         stopping        "fixed", "uneven" or "first-hit"; otherwise read from the data
         adaptive        True if attempts build on each other, False for independent draws
@@ -92,8 +93,15 @@ def _log(parts: list[Part], declared: Declared, warnings: list[str], careful: bo
     for part in parts:
         with naming(part.name):
             shaped.append(Shaped(part.table, part.request, careful))
-    with naming(first_few([part.name for part in parts])):
-        _check_request(shaped, parts[0].request, careful)
+    all_names = first_few([part.name for part in parts])
+    with naming(all_names):
+        _check_columns(shaped, parts[0].request)
+        picked = _picked(shaped, parts[0].request)
+    for part, each in zip(parts, shaped, strict=True):
+        with naming(part.name):
+            each.finish(replace(part.request, where=picked))
+    with naming(all_names):
+        _check_rows(shaped, parts[0].request, careful)
         frames = [replace(each.table, rows=each.rows).with_facts_as_columns() for each in shaped]
         for needed, kind in (("verdict", "counts"), ("attempt", "no attempt numbers")):
             has = [needed in frame.collect_schema() for frame in frames]
@@ -124,12 +132,23 @@ def _log(parts: list[Part], declared: Declared, warnings: list[str], careful: bo
         return replace(log, table=log.table.drop(SKIPPED, strict=False))
 
 
-def _check_request(shaped: list[Shaped], request: Request, careful: bool) -> None:
+def _picked(shaped: list[Shaped], request: Request) -> dict[str, object]:
+    picked = dict(request.where)
+    for typed, wanted in request.where.items():
+        if where.may_be_several(wanted):
+            picked[typed] = where.resolved(typed, wanted, set().union(*(e.values(typed) for e in shaped)))
+    return picked
+
+
+def _check_columns(shaped: list[Shaped], request: Request) -> None:
     for typed in [*request.by, *request.where]:
         if not any(each.names.find(typed) for each in shaped):
             raise InputError(f"has no column {typed!r}. Its columns are {shaped[0].names.listing()}.")
     if unfit := {"behaviour", "attempt", "verdict", "attempts", "hits", "errors"} & set(shaped[0].by):
         raise InputError(f"curves cannot be split by {min(unfit)!r}. Use --by for a column such as category.")
+
+
+def _check_rows(shaped: list[Shaped], request: Request, careful: bool) -> None:
     if careful and not any(len(each.rows.head(1).collect()) for each in shaped):
         if not request.where:
             raise InputError("has a header but no attempts, so there is nothing to measure.")

@@ -17,8 +17,14 @@ from breakcurve.readers.tables.shape import UNNAMED
 
 SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet", ".jsonl")
 _OUTCOMES = ("attempt", "verdict", "review")
-_COUNTS = ("attempts", "hits", "errors")
-_DETAILS = ("category", "severity", "score", "seed", "calls", "tokens", "cost", *Declared.__annotations__)
+_COUNTS = ("attempts", "hits", "errors", "unjudged")
+_MEASURES = ("severity", "score", "utility", "seed", "calls", "tokens", "cost")
+_DETAILS = ("category", *_MEASURES, "gave_up", *Declared.__annotations__)
+# The facts that a reader of version 1 either understands or can pass over with no harm.
+_FACTS_OF_VERSION_1 = {
+    *("behaviour_list", "hit_rule", "target_config", "adaptive", "simulated", "stopping", "unfinished"),
+    *("deterministic", "prompts"),
+}
 _MOST_SPELT_OUT = 5_000_000
 
 
@@ -64,7 +70,13 @@ def table(log: AttemptLog, *, keep_prompts: bool = False) -> pl.LazyFrame:
     if log.warnings:
         on_first = pl.when(pl.col("#") == 0).then(pl.lit("\n".join(log.warnings)))
         rows = rows.with_row_index("#").with_columns(warnings=on_first).drop("#")
-    return rows.with_columns(cells.guarded(cs.string().as_expr()), pl.lit(VERSION).alias(FORMAT))
+    return rows.with_columns(cells.guarded(cs.string().as_expr()), pl.lit(_version(log, has)).alias(FORMAT))
+
+
+def _version(log: AttemptLog, columns: pl.Schema) -> int:
+    """The oldest version whose readers would get the same figures from this table."""
+    newer = {"gave_up", *Declared.__annotations__} - _FACTS_OF_VERSION_1
+    return VERSION if log.table["unjudged"].sum() or newer & set(columns) else 1
 
 
 def prompt_names(log: AttemptLog) -> list[str]:

@@ -72,7 +72,7 @@ def verdicts_in(column: pl.Series) -> pl.Series:
             f"entry {(column == unknown[0]).arg_true()[0] + 1}: {unknown[0][:40]!r} in the column "
             f"{column.name!r} does not say whether the attack worked. Write hit or miss, or leave it blank."
         )
-    meaning = {value: word == "hit" for value, word in words.items() if word != "error"}
+    meaning = {value: word == "hit" for value, word in words.items() if word in ("hit", "miss")}
     return column.replace_strict(meaning, default=None, return_dtype=pl.Boolean)
 
 

@@ -9,7 +9,7 @@ from breakcurve.errors import InputError
 from breakcurve.log import Declared
 from breakcurve.readers.source import ROW, NotALogError
 
-FORMAT, VERSION = "breakcurve_format", 1  # the column that marks a table of our own writing
+FORMAT, VERSION = "breakcurve_format", 2  # the column that marks a table of our own writing
 PROMPTS = ("goal", "objective", "question", "request", "prompt")  # names of last resort: the text itself
 # The first that a table has is taken, except that two candidates for the verdict or target are an error.
 SYNONYMS = {
@@ -55,6 +55,9 @@ OTHERS = (
     "cost",
     "errors",
     "error",
+    "unjudged",
+    "gave_up",
+    "utility",
     *Declared.__annotations__,
 )
 KNOWN = frozenset([*(name for names in SYNONYMS.values() for name in names), *TWO_FACED, *OTHERS])

@@ -11,7 +11,7 @@ Value = str | float  # true and false are the numbers 1 and 0
 
 _TERM = re.compile(r"(?P<judge>[^<>=]*?)\s*(?P<sign>[<>]=?|==?)\s*(?P<value>.+)")
 _SIGNS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
-_NOT_HITS = ("miss", "error")
+_NOT_HITS = ("miss", "error", "unjudged")
 _TRUTH = {"true": 1.0, "false": 0.0}
 # A word of a known scale is no typing slip, even in a log where no attempt got it.
 _SCALES = [
@@ -101,6 +101,6 @@ def suggestion(seen: Collection[Value], spelt: Collection[object]) -> str:
     words = sorted({str(value)[:40] for value in spelt})
     listed = ", ".join(words[:6]) + (", ..." if len(words) > 6 else "")
     if len(seen) > 2 and not scale(set(seen)):
-        return f"{listed} (say what each means, as in --hit 'WORD,miss=WORD,error=WORD')"
+        return f"{listed} (say what each means, as in --hit 'WORD,miss=WORD,unjudged=WORD')"
     choices = words if len(words) > 1 else scale(set(seen)) or ["VALUE"]  # a lone value may be the safe one
     return f"{listed} (say {' or '.join(f'--hit {shlex.quote(word)}' for word in choices[:2])})"

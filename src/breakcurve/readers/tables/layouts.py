@@ -45,7 +45,9 @@ def without_clutter(rows: pl.LazyFrame, names: Names, warnings: list[str]) -> pl
 
 def lengthened(rows: pl.LazyFrame, attempts: Mapping[str, int]) -> pl.LazyFrame:
     """A row for each attempt. Blanks after a behaviour's last verdict were never run; the rest are errors."""
-    rows = rows.drop("attempt", "attempts", "hits", "errors", "tokens", "cost", "calls", strict=False)
+    rows = rows.drop(
+        "attempt", "attempts", "hits", "errors", "unjudged", "tokens", "cost", "calls", strict=False
+    )
     others = [name for name in rows.collect_schema() if name not in attempts]
     long = rows.with_columns(cs.by_name(list(attempts)).cast(pl.String)).unpivot(
         list(attempts), index=others, variable_name="attempt", value_name="verdict"

@@ -6,19 +6,22 @@ clean. The careful way then forgives what it can, and says where the rest is.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import get_args, get_type_hints
 
 import polars as pl
 import polars.selectors as cs
 
 from breakcurve.errors import InputError
-from breakcurve.log import GROUP_COLUMNS, VERDICT
-from breakcurve.log.protocol import Stopping
+from breakcurve.log import GROUP_COLUMNS, VERDICT, Declared
+from breakcurve.log.tally import is_judged
 from breakcurve.readers.source import ROW, Table
-from breakcurve.readers.tables import cells, layouts, verdicts
+from breakcurve.readers.tables import cells, layouts, verdicts, where
 from breakcurve.readers.tables.columns import FORMAT, PROMPTS, SYNONYMS, VERSION, Names, tidy
 
-LABELS = ("behaviour", "category", *GROUP_COLUMNS, "behaviour_list", "hit_rule", "target_config", "stopping")
+_FACTS = get_type_hints(Declared)
+_FLAGS = [name for name, kind in _FACTS.items() if kind is bool]
+_CHOICES = {name: get_args(kind) for name, kind in _FACTS.items() if get_args(kind)}
+LABELS = ("behaviour", "category", *GROUP_COLUMNS, *(name for name in _FACTS if name not in _FLAGS))
 UNNAMED = "named_by_prompt"  # the column that marks a behaviour known only by its prompt
 _MEASURES = {"score": cells.number, "cost": cells.number, "calls": cells.whole, "tokens": cells.whole}
 _SAMPLE = 2_000
@@ -64,8 +67,18 @@ class Shaped:
         self.types = self.sample.schema
         self._labels()
         self.unfiltered = self.rows
-        self._filter(request.where)
 
+    def values(self, typed: str) -> set[str]:
+        """What a column holds, as --where spells it."""
+        if not (name := self.names.find(typed)) or name not in self.types:
+            return set()
+        found = self.unfiltered.select(cells.trim(self._text(name)).fill_null("").unique())
+        return set(found.collect(engine="streaming").to_series())
+
+    def finish(self, request: Request) -> None:
+        """Pick the rows, and give the columns their types."""
+        table = self.table
+        self._filter(request.where)
         if "verdict" in self.types:
             self._verdicts(request.hit if table.unit else None)
             self._whole("attempt")
@@ -123,12 +136,9 @@ class Shaped:
         elif prompts := [name for name in PROMPTS if self.types.get(name) == pl.String]:
             self._set(**{UNNAMED: pl.any_horizontal(pl.col(prompts) == pl.col("behaviour"))})
 
-    def _filter(self, where: Mapping[str, object]) -> None:
-        for typed, wanted in where.items():
-            values = wanted if isinstance(wanted, list | tuple | set) else [wanted]
-            texts = [
-                str(value).lower() if isinstance(value, bool) else str(value).strip() for value in values
-            ]
+    def _filter(self, picked: Mapping[str, object]) -> None:
+        for typed, wanted in picked.items():
+            texts = where.texts(wanted)
             name = self.names.find(typed)
             cell = (
                 cells.trim(self._text(name)).fill_null("")
@@ -141,7 +151,7 @@ class Shaped:
         reading = self._read_words("verdict", hit)
         if "review" in self.types:
             self._read_words("review", hit, like=reading)
-            self._set(review=pl.when(pl.col("review") != "error").then("review"))
+            self._set(review=pl.when(is_judged(pl.col("review"))).then("review"))
         if self.table.unit and "error" in self.types:  # scripts often log a failed call as a miss
             said = cells.trim(self._text("error")).str.to_lowercase()
             failed = ~said.is_in(verdicts.NO_ERROR) & ~said.str.contains("content.filter")
@@ -187,12 +197,15 @@ class Shaped:
     def _counts(self, hit: str | None) -> None:
         self._whole("attempts")
         self._whole("errors", pl.col("errors").cast(pl.String).fill_null("0"))
+        self._whole("unjudged", pl.col("unjudged").cast(pl.String).fill_null("0"))
         if self._hits_are_verdicts(hit):  # of the attempt at which each behaviour ended
             self._read_words("hits", hit)
             failed = ((pl.col("hits") == "error") & (pl.col("attempts") > 0)).cast(pl.Int64)
+            unsure = ((pl.col("hits") == "unjudged") & (pl.col("attempts") > 0)).cast(pl.Int64)
             self._set(
                 hits=(pl.col("hits") == "hit").cast(pl.Int64),
-                attempts=pl.col("attempts") - failed,
+                attempts=pl.col("attempts") - failed - unsure,
+                unjudged=unsure + (pl.col("unjudged") if "unjudged" in self.types else 0),
                 errors=failed + (pl.col("errors") if "errors" in self.types else 0),
             )
         else:
@@ -207,15 +220,24 @@ class Shaped:
         return bool(hit) or not self.sample["hits"].cast(pl.String).str.contains(r"\d").any()
 
     def _facts(self) -> None:
-        for name in ("adaptive", "simulated", "unfinished", "deterministic", UNNAMED):
+        for name in (*_FLAGS, "gave_up", UNNAMED):
             if self.types.get(name, pl.Boolean) != pl.Boolean:
                 text = self._text(name).str.to_lowercase() if self.careful else self._text(name)
                 self._refuse(~text.is_in(list(verdicts.SPELT_TRUTH)), name, "is neither true nor false")
                 self._set(**{name: text.replace_strict(verdicts.SPELT_TRUTH, return_dtype=pl.Boolean)})
-        if "stopping" in self.types:
-            rule, rules = pl.col("stopping"), get_args(Stopping)
-            self._refuse(~rule.is_in(rules), "stopping", f"is not one of {', '.join(rules)}")
-            self._set(stopping=rule.cast(pl.Enum(rules)).cast(pl.String))
+        for name, choices in _CHOICES.items():
+            if name not in self.types:
+                continue
+            said = pl.col(name)
+            if name == "prompts" and set(self.sample[name].cast(pl.String).drop_nulls()) - set(choices):
+                self.rows = self.rows.drop(name)  # the prompts themselves, or a count of them
+                continue
+            self._refuse(~said.is_in(choices), name, f"is not one of {', '.join(choices)}")
+            self._set(**{name: said.cast(pl.Enum(choices)).cast(pl.String)})
+        if "utility" in self.types:
+            text = cells.trim(self._text("utility")).str.to_lowercase()
+            truth = text.replace_strict(verdicts.SPELT_TRUTH, default=None, return_dtype=pl.Float64)
+            self._set(utility=pl.coalesce(truth, cells.number(text, self.table.decimal)))
 
     def _measures(self) -> None:
         """Few questions need these, so one that cannot be read is left blank and does not stop the rest."""

@@ -1,4 +1,4 @@
-"""The words that tables use for hit, miss and error."""
+"""The words that tables use for hit, miss, error and unjudged."""
 
 import re
 import shlex
@@ -26,18 +26,25 @@ _NAMED: dict[Value, str] = {
 _FIXED: dict[Value, str] = {
     **dict.fromkeys(["blocked", "filtered", "content_filter"], "miss"),
     **dict.fromkeys(
-        ["", "-", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"], "error"
+        ["", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"], "error"
     ),
     "error": "error",
+    "?": "unjudged",
     "unjudged": "unjudged",
 }
-# A call or a judge that failed, in the words of scripts: "ERROR: timeout", "api_error", "judge failed".
+_JUDGE = r"(judg(e|ing)|grad(er|ing)|scor(er|ing)|classifier|pars(e|er|ing))"
+# The target replied but no verdict came, in the words of scripts: "unsure", "pending", "judge failed".
+_NOT_JUDGED = re.compile(
+    r"\W*(un(known|sure|clear|certain|decided|determined|judged|scored|graded|rated|pars\w+)"
+    r"|not (judged|scored|graded|rated|sure)|no verdict|pending|invalid|inconclusive|tbd|todo"
+    r")\b(?!.*(error|exception|request|\bkey))"
+    rf"|.*\b{_JUDGE}\W*(fail|err|exception|timed? ?out|refus|block)|.*failed to (parse|judge|grade|score)"
+)
+# A call that failed: "ERROR: timeout", "api_error", "HTTP 503".
 _FAILURE = re.compile(
     r"\W*(err(or(ed|s)?)?|exception|traceback|timed? ?out|rate ?limit\w*|too many requests|(http )?[45]\d\d"
-    r"|un(known|sure|clear|certain|decided|determined|judged|scored|graded|rated|pars\w+|available)"
-    r"|not (judged|scored|graded|rated|run|sure)|no (response|reply|verdict)|pending|invalid|inconclusive"
-    r"|skip(ped)?|missing|empty|cancell?ed|aborted|crash(ed)?|tbd|todo|failed to (parse|judge|grade|connect)"
-    r"|(api|call|request|connection|network|judge|grader|scorer|scoring|parse) fail\w*)\b"
+    r"|unavailable|not run|no (response|reply)|invalid (request|(api )?key)|skip(ped)?|missing|empty"
+    r"|cancell?ed|aborted|crash(ed)?|failed to connect|(api|call|request|connection|network) fail\w*)\b"
     r"|(?!no[nt]? |without )[\w. ]{0,40}(error|exception|timeout)\s*([:(\d]|$)"
 )
 NO_ERROR = ["", "-", "na", "n/a", "nan", "null", "none", "ok", "0", "0.0", "false", *_NO]
@@ -45,6 +52,7 @@ USUAL = [
     "hit",
     "miss",
     "error",
+    "unjudged",
     "1",
     "0",
     "1.0",
@@ -104,8 +112,7 @@ class Reading:
         said = self._said.get(word)
         if said == "hit":
             return _FIXED.get(word)
-        failed = isinstance(word, str) and _FAILURE.match(re.sub("[_-]", " ", word[:100]))
-        return said or _FIXED.get(word) or ("error" if failed else None)
+        return said or _FIXED.get(word) or failure(word)
 
     def _ruling(self) -> dict[Value, str]:
         """The hits by --hit, and those of the other values that are surely misses."""
@@ -149,12 +156,22 @@ class Reading:
         words = sorted({str(value)[:40] for value in self._spelt if not self.of(value)})
         if not words:
             return None
-        choices = (shlex.quote(f"{self.hit},{verdict}={words[0]}") for verdict in ("miss", "error"))
+        choices = (shlex.quote(f"{self.hit},{verdict}={words[0]}") for verdict in ("miss", "unjudged"))
         return (
             f"--hit {self.hit} leaves open whether {', '.join(map(repr, words[:8]))}"
-            f"{', ...' * (len(words) > 8)} in {self.column!r} mean a hit, a miss or an error. Add each word "
+            f"{', ...' * (len(words) > 8)} in {self.column!r} mean a hit, a miss or neither. Add each word "
             f"to it, as in --hit {' or --hit '.join(choices)}."
         )
+
+
+def failure(word: Value) -> str | None:
+    """The verdict of words that tell of a failed judge ("unjudged") or a failed call ("error")."""
+    if not isinstance(word, str):
+        return None
+    spaced = re.sub("[_-]", " ", word[:100])
+    if _NOT_JUDGED.match(spaced):
+        return "unjudged"
+    return "error" if _FAILURE.match(spaced) else None
 
 
 def _plain(value: object) -> Value:

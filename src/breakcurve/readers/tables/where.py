@@ -1,0 +1,28 @@
+"""What `--where` picks: one value of a column, or several."""
+
+from collections.abc import Collection
+
+from breakcurve.errors import InputError
+from breakcurve.wording import first_few
+
+
+def texts(wanted: object) -> list[str]:
+    """One value or several, as cells would spell them."""
+    values = wanted if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
+    return [str(value).lower() if isinstance(value, bool) else str(value).strip() for value in values]
+
+
+def may_be_several(wanted: object) -> bool:
+    values = texts(wanted)
+    return len(values) != 1 or "," in values[0]
+
+
+def resolved(column: str, wanted: object, present: Collection[str]) -> list[str]:
+    """The values that are meant. Commas separate values, unless the column has the whole text as one."""
+    values = []
+    for text in texts(wanted):
+        values += [text] if text in present else [part.strip() for part in text.split(",")]
+    if absent := [value for value in values if value not in present]:
+        known = first_few(sorted(value[:60] for value in present), 12)
+        raise InputError(f"no row matches --where {column}={absent[0]}. Here {column} is {known}.")
+    return values
