@@ -14,7 +14,7 @@ import polars as pl
 
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS, AttemptLog, Declared
-from breakcurve.log.tally import SKIPPED
+from breakcurve.log.tally import SKIPPED, is_judged
 from breakcurve.readers import runs
 from breakcurve.readers.files import naming
 from breakcurve.readers.gather import FILE, Part, SideFile, gather
@@ -186,7 +186,9 @@ def _slips(log: AttemptLog) -> Iterator[str]:
 
 def _overruled(log: AttemptLog) -> Iterator[str]:
     if log.outcomes is not None and "review" in log.rows.collect_schema():
-        changed = log.rows.filter(pl.col("review") != pl.col("verdict")).select("review")
+        changed = log.rows.filter(is_judged(pl.col("review")), pl.col("review") != pl.col("verdict")).select(
+            "review"
+        )
         reviews = changed.collect(engine="streaming")["review"]
         if len(reviews):
             hits, misses = (reviews == "hit").sum(), (reviews == "miss").sum()
