@@ -37,6 +37,11 @@ def _width(row: Row) -> int:
     return next((place for place in range(len(row), 0, -1) if row[place - 1]), 0)
 
 
+def written(name: str) -> str:
+    """A column's name as the table has it."""
+    return name.partition("\0")[0]
+
+
 def distinct(row: Row) -> list[str]:
     """The header's cells as column names. A repeat gets a NUL and a number, which `Names` sees through."""
     if len(row) > limits.COLUMNS:

@@ -151,7 +151,10 @@ class Shaped:
         reading = self._read_words("verdict", hit)
         if "review" in self.types:
             self._read_words("review", hit, like=reading)
-            self._set(review=pl.when(is_judged(pl.col("review"))).then("review"))
+            # Only our own tables record a review that failed. In a person's, "unsure" leaves the verdict be.
+            is_ours = FORMAT in self.types or not self.table.unit
+            counts = pl.col("review") != "error" if is_ours else is_judged(pl.col("review"))
+            self._set(review=pl.when(counts).then("review"))
         if self.table.unit and "error" in self.types:  # scripts often log a failed call as a miss
             said = cells.trim(self._text("error")).str.to_lowercase()
             failed = ~said.is_in(verdicts.NO_ERROR) & ~said.str.contains("content.filter")
