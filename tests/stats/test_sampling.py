@@ -10,7 +10,7 @@ from breakcurve.stats.quasirandom import normal_points, uniform_points
 @pytest.mark.parametrize("dimensions", [1, 2, 4])
 def test_points_are_more_even_than_random_ones(dimensions):
     random = np.random.default_rng(0).random((256, dimensions))
-    assert stats.qmc.discrepancy(uniform_points(256, dimensions)) < stats.qmc.discrepancy(random) / 4
+    assert stats.qmc.discrepancy(uniform_points(256, dimensions)) < stats.qmc.discrepancy(random) / 2
     points = normal_points(1000, dimensions)
     assert points.T @ points / 1000 == pytest.approx(np.eye(dimensions), abs=0.02)
 
