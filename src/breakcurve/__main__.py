@@ -14,7 +14,9 @@ def start() -> None:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small; idle threads spin
         os.environ.setdefault("_RJEM_MALLOC_CONF", "muzzy_decay_ms:0")  # Polars gives memory back sooner
     from breakcurve.cli.main import main
+    from breakcurve.cli.pipes import outlive_readers
 
+    outlive_readers()
     main(prog_name="breakcurve")
 
 

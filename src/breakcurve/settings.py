@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
+from breakcurve import saving
 from breakcurve.errors import InputError
 from breakcurve.text import decode
 
@@ -51,6 +52,7 @@ _TYPES: dict[str, str] = {
 
 def load(path: str | Path, kind: type[T]) -> T:
     """The file as a `kind`: a Struct with `forbid_unknown_fields`, so that a misspelt key is an error."""
+    saving.current().inputs.append(Path(path))
     try:
         with Path(path).open("rb") as file:
             data = file.read(MAX_BYTES + 1)

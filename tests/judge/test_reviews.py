@@ -54,7 +54,7 @@ def test_no_response_unless_asked_and_no_formula(rows, cli, name):
     assert "marzipan" not in content(name) and "marzipan" in content(f"full-{name}")
     assert not re.search(r'<f>|(^|,)"?=', content(f"full-{name}"), re.MULTILINE)
     again = cli(f"judge log.csv --sheet {name}")
-    assert again.exit_code == 2 and "may hold reviews" in again.stderr
+    assert again.exit_code == 2 and "--force" in again.stderr
 
 
 def test_a_behaviour_named_by_its_prompt_stays_off_the_sheet_and_still_reads_back(rows):

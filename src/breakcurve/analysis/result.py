@@ -41,9 +41,12 @@ class Result(ABC):
         """The main table with its caption, to paste into LaTeX (booktabs)."""
         return str(_views().main_table(self, "latex"))
 
-    def save(self, path: str | Path) -> Path:
-        """Write .html, .md, .tex, .json or .csv, or the main figure as .svg, .png or .pdf."""
-        _views().save(self, Path(path))
+    def save(self, path: str | Path, *, force: bool = False) -> Path:
+        """Write .html, .md, .tex, .json or .csv, or the main figure as .svg, .png or .pdf.
+
+        A file that breakcurve did not write, or that was edited since, is replaced only with `force`.
+        """
+        _views().save(self, Path(path), force=force)
         return Path(path)
 
     def _repr_html_(self) -> str:

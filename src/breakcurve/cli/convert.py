@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from breakcurve.cli import options, printing
+from breakcurve.cli import options
 from breakcurve.wording import printable
 
 
@@ -15,6 +15,7 @@ from breakcurve.wording import printable
     type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
     help="A .csv, .csv.gz, .tsv, .parquet or .jsonl file. Without it, CSV goes to standard output.",
 )
+@options.force
 @click.option("--keep-prompts", is_flag=True, help="Where a behaviour's only name is its prompt, keep it.")
 @options.reading
 def command(logs: tuple[str, ...], output: Path | None, keep_prompts: bool, read: options.Reader) -> None:
@@ -29,7 +30,6 @@ def command(logs: tuple[str, ...], output: Path | None, keep_prompts: bool, read
     from breakcurve.readers import writer
 
     to_file = output if output is not None and str(output) != "-" else None
-    printing.refuse_overwriting([to_file] if to_file else [])
     log = read(logs)
     writer.write(log, to_file or sys.stdout.buffer, keep_prompts=keep_prompts)
     notes = list(log.warnings)

@@ -1,8 +1,10 @@
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
+from breakcurve import saving
 from breakcurve.cli import options, printing, verdict_options
 from breakcurve.errors import InputError
 
@@ -36,7 +38,7 @@ class _Gate(click.Command):
         except click.UsageError:
             summary = Path(files["summary"] or "")
             if summary.is_file() and b"\n# Release gate" in summary.read_bytes():
-                _write(summary, "\n**NO VERDICT:** the command line was wrong.\n", "a")
+                saving.append(summary, "\n**NO VERDICT:** the command line was wrong.\n")
             raise
 
 
@@ -77,58 +79,50 @@ def command(
     from breakcurve.reporting import document, markdown
     from breakcurve.reporting import junit as xml
 
-    def keep(*inputs: object) -> None:
-        for path in filter(None, [junit, summary, *output]):
-            if any(_same(path, source) for source in inputs):
-                raise click.UsageError(f"{path} is an input of this command. Write to another file.")
-
-    keep(*logs, policy, baseline)
-    if junit and _occupied(junit) and junit.suffix.lower() != ".xml":
-        raise click.UsageError(f"--junit would replace {junit}, which no gate wrote. Name an .xml file.")
+    saving.current().inputs += map(Path, filter(None, [*logs, policy, baseline]))
     try:
         rules = load_policy(policy)
         baseline = baseline or (rules.baseline.log if rules.baseline else None)
-        keep(baseline, rules.behaviours)
-        if baseline and any(_same(Path(baseline), path) for path in logs):
+        saving.current().inputs += [
+            Path(name) for name in (baseline, rules.behaviours) if isinstance(name, str)
+        ]
+        if baseline and any(_same(Path(baseline), Path(path)) for path in logs):
             raise InputError(
                 f"{baseline} is both the log and its baseline. To compare two targets of one log, give "
                 "[baseline] a target and no log."
             )
         result = gate(read(logs), rules, baseline=read([baseline]) if baseline else None)
-        printing.emit(result, output, as_json)
-        _write(junit, xml.document(result))
-        _write(summary, "\n" + markdown.page(list(document.in_full(document.blocks(result)))), "a")
+        with saving.together():
+            printing.save(result, output)
+            if junit:
+                saving.write(junit, xml.document(result).encode(), ending=".xml")
+            if summary:
+                saving.append(summary, "\n" + markdown.page(list(document.in_full(document.blocks(result)))))
+        printing.show(result, output, as_json)
     except click.UsageError:
         raise
     except Exception as error:  # Python exits 1 on a crash, which would read as a verdict
         why = str(error) if isinstance(error, InputError | OSError) else f"the gate could not run: {error!r}"
-        _withdraw(*output, *filter(None, [junit]))  # some may have been written just now
-        if junit and not _occupied(junit):
-            _write(junit, xml.no_verdict(why))
-        _write(summary, f"\n**NO VERDICT:** {markdown.escape(why)}\n", "a")
+        _withdraw(*output, *filter(None, [junit]))  # they may have been written just now
+        if junit:
+            with suppress(InputError):  # the path holds somebody else's file
+                saving.write(junit, xml.no_verdict(why).encode(), ending=".xml")
+        if summary and not saving.is_input(summary):
+            saving.append(summary, f"\n**NO VERDICT:** {markdown.escape(why)}\n")
         raise InputError(why) from error
     raise SystemExit(result.exit_code)
 
 
 def _withdraw(*names: str | Path) -> None:
-    """Delete those of these files that a gate wrote."""
-    for path in filter(_occupied, map(Path, names)):
+    """Delete those of these files that a gate wrote, and that nobody has edited."""
+    for path in filter(Path.is_file, map(Path, names)):
         with path.open("rb") as file:
             start = file.read(500)
-        if _OWN.match(start):
+        mark = saving.mark_of(path)
+        is_gates = _OWN.match(start) or (mark and mark.command == "gate")
+        if is_gates and (mark is None or mark.is_intact):
             path.resolve().unlink()
 
 
-def _occupied(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size > 0
-
-
-def _write(path: Path | None, text: str, mode: str = "w") -> None:
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open(mode, encoding="utf-8") as file:
-            file.write(text)
-
-
-def _same(path: Path, other: object) -> bool:
-    return isinstance(other, str) and path.exists() and Path(other).exists() and path.samefile(other)
+def _same(path: Path, other: Path) -> bool:
+    return path.exists() and other.exists() and path.samefile(other)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from breakcurve import __version__
+from breakcurve import __version__, saving
 from breakcurve.errors import InputError
 from breakcurve.wording import printable
 
@@ -26,9 +26,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
-        except BrokenPipeError:
-            raise
+            with saving.running(saving.Job()):
+                return super().invoke(ctx)
         except (InputError, OSError) as error:
             click.echo("Error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
             ctx.exit(2)
@@ -49,6 +48,7 @@ def main() -> None:
     Shell completion (bash; or zsh_source, fish_source):
       eval "$(_BREAKCURVE_COMPLETE=bash_source breakcurve)"
     """
+    saving.current().command = click.get_current_context().invoked_subcommand or ""
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         from breakcurve.cli import status
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from breakcurve import saving
 from breakcurve.progress import step
 
 if TYPE_CHECKING:
@@ -51,6 +52,17 @@ def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
     return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
+def _force(ctx: click.Context, param: click.Parameter, is_given: bool) -> None:
+    saving.current().force = is_given
+
+
+force = click.option(
+    "--force",
+    is_flag=True,
+    expose_value=False,
+    callback=_force,
+    help="Replace a file that this command did not write.",
+)
 logs = click.argument("logs", nargs=-1, required=True, type=click.Path(allow_dash=True))
 at = click.option(
     "--at", multiple=True, callback=budgets, metavar="N,...", help="Budgets, such as 1,10,10000."
@@ -72,6 +84,7 @@ output = stacked(
         type=click.Path(dir_okay=False, path_type=Path),
         help="Also write .html, .md, .tex, .json, .csv, .svg, .png or .pdf. May be repeated.",
     ),
+    force,
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
 )
 

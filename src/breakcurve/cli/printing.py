@@ -8,40 +8,38 @@ from typing import TYPE_CHECKING
 
 import click
 
+from breakcurve import saving
 from breakcurve.progress import step
 
 if TYPE_CHECKING:
     from breakcurve.analysis.result import Result
 
-_VIEWS = (".html", ".md", ".tex", ".xml", ".svg", ".png", ".pdf")  # never logs, so safe to write again
-
-
-def refuse_overwriting(output: Sequence[Path]) -> None:
-    """An output must not replace a file that the command reads, by name or in a folder of logs."""
-    values = [value for name, value in click.get_current_context().params.items() if name != "output"]
-    words = [word for value in values for word in (value if isinstance(value, tuple) else [value])]
-    inputs = [Path(word).resolve() for word in words if word and isinstance(word, str | Path)]
-    for path in (path.resolve() for path in output if path.exists()):
-        if path in inputs or (path.suffix.lower() not in _VIEWS and set(path.parents) & set(inputs)):
-            raise click.UsageError(f"{path} is an input of this command. Write to another file.")
-
 
 def emit(result: Result, output: Sequence[Path], as_json: bool) -> None:
-    """Print the result, and write each file asked for."""
-    from breakcurve.reporting import document
-    from breakcurve.reporting import views as reporting
+    """Write every file asked for, or none, and print the result."""
+    save(result, output)
+    show(result, output, as_json)
 
-    refuse_overwriting(output)
-    for path in output:
-        with step(f"Writing the {path.suffix!a} file"):
-            reporting.save(result, path)
+
+def save(result: Result, output: Sequence[Path]) -> None:
+    from breakcurve.reporting import views
+
+    with saving.together():
+        for path in output:
+            with step(f"Writing the {path.suffix!a} file"):
+                views.save(result, path)
+
+
+def show(result: Result, written: Sequence[Path], as_json: bool) -> None:
+    from breakcurve.reporting import document, views
+
     with step("Summing up"):
-        answer = reporting.as_json(result) if as_json else document.blocks(result)
+        answer = views.as_json(result) if as_json else document.blocks(result)
     if isinstance(answer, str):
         click.echo(answer)
     else:
         from breakcurve.reporting import terminal
 
         terminal.show(answer)
-    for path in output:
+    for path in written:
         click.echo(f"Wrote {path.resolve()}", err=as_json)

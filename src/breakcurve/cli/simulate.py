@@ -3,11 +3,14 @@ from typing import Any
 
 import click
 
+from breakcurve.cli import options
+
 
 @click.command("simulate", context_settings={"show_default": True})
 @click.option(
     "-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The log to write."
 )
+@options.force
 @click.option("--behaviours", "--behaviors", default=159, help="How many behaviours.")
 @click.option("--attempts", default=100, help="Attempts on each.")
 @click.option(

@@ -13,7 +13,7 @@ from typing import IO
 
 import polars as pl
 
-from breakcurve import text
+from breakcurve import saving, text
 from breakcurve.errors import InputError
 from breakcurve.readers import archive, limits
 from breakcurve.readers.source import HEAD, NotALogError
@@ -60,6 +60,7 @@ def candidates(folder: Path) -> list[Path]:
 
 def ready(path: Path) -> Path:
     """The file, or a working copy that can be read twice, is unpacked and, if text, is in UTF-8."""
+    saving.current().inputs.append(path)
     if str(path) == STDIN:
         path = _spooled(sys.stdin.buffer)
     elif not path.is_file():  # a pipe, as from <(command)
@@ -116,6 +117,7 @@ def _spooled(stream: IO[bytes]) -> Path:
         while chunk := stream.read(limits.MIB):
             file.write(chunk)
             limits.check(file.tell(), limits.UNPACKED, "the stream")
+    saving.current().piped.append(copy)
     return copy
 
 

@@ -7,11 +7,13 @@ harnesses, and shape gives every table our names and types.
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Unpack
 
 import msgspec
 import polars as pl
 
+from breakcurve import saving
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS, AttemptLog, Declared
 from breakcurve.log.tally import SKIPPED, is_judged
@@ -60,6 +62,7 @@ def read(
     by = [by] if isinstance(by, str) else list(by)
     request = Request(columns or {}, where or {}, by, None if hit is None else str(hit))
 
+    saving.current().inputs += [Path(each).expanduser() for each in given if isinstance(each, str | Path)]
     skipped: list[str] = []
     parts = _merged(list(gather(given, request, skipped)))
     if not parts:

@@ -1,17 +1,20 @@
 """Write a log as our plain table: its outcomes and protocol, and no prompts or responses."""
 
-import os
+import gzip
 from pathlib import Path
-from typing import IO
+from types import SimpleNamespace
+from typing import IO, cast
 
 import polars as pl
 import polars.selectors as cs
 
+from breakcurve import saving
 from breakcurve.errors import InputError
 from breakcurve.log import AttemptLog, Declared
-from breakcurve.readers.files import naming
+from breakcurve.readers.files import naming, ready
 from breakcurve.readers.harnesses.attempt import digest
-from breakcurve.readers.tables import cells
+from breakcurve.readers.source import ROW, Source
+from breakcurve.readers.tables import cells, formats
 from breakcurve.readers.tables.columns import FORMAT, VERSION
 from breakcurve.readers.tables.shape import UNNAMED
 
@@ -25,32 +28,61 @@ _FACTS_OF_VERSION_1 = {
     *("behaviour_list", "hit_rule", "target_config", "adaptive", "simulated", "stopping", "unfinished"),
     *("deterministic", "prompts"),
 }
+_WRITTEN = {"behaviour", *_OUTCOMES, *_COUNTS, *_DETAILS, UNNAMED, "warnings"}  # after the groups' columns
+_GZIP_LEVEL = 6  # gzip's own default; Python's 9 is several times slower
 _MOST_SPELT_OUT = 5_000_000
 
 
-def write(log: AttemptLog, path: str | Path | IO[bytes], *, keep_prompts: bool = False) -> None:
-    """Write the log in the format that the path's ending names, or as CSV to an open file.
+def write(
+    log: AttemptLog, path: str | Path | IO[bytes], *, keep_prompts: bool = False, force: bool = False
+) -> None:
+    """Write a log as a plain table that is safe to share.
 
-    A behaviour that has no name but its prompt is named by a hash of it, unless `keep_prompts`.
+    Parameters
+    ----------
+    log : AttemptLog
+    path : path or open file
+        Its ending names the format: .csv, .csv.gz, .tsv, .parquet or .jsonl. An open file gets CSV.
+    keep_prompts : bool
+        Where a behaviour has no name but its prompt, keep it. Otherwise it is named by a digest of it.
+    force : bool
+        Replace any file. Otherwise only a table written in this way is replaced, and a simulated log
+        replaces only a simulated one.
     """
     rows = table(log, keep_prompts=keep_prompts)
     if not isinstance(path, str | Path):
-        for number, batch in enumerate(rows.collect_batches()):  # so that a closed pipe is Python's own error
-            path.write(batch.write_csv(include_header=number == 0).encode())
+        _sink(rows, _through_python(path), ".csv")
         return
-    path = Path(path)
-    suffix = next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
-    with naming(str(path)):
-        if suffix is None:
-            raise InputError(f"end the name in one of {', '.join(SUFFIXES)}.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.{os.getpid()}")  # so that a failure leaves any old file whole
-        try:
-            with partial.open("wb") as file:
-                _sink(rows, file, suffix)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+    suffix = next((suffix for suffix in SUFFIXES if Path(path).name.lower().endswith(suffix)), None)
+    if suffix is None:
+        raise InputError(f"{path}: end the name in one of {', '.join(SUFFIXES)}.")
+
+    def fill(file: IO[bytes]) -> None:
+        with naming(str(path)):
+            _sink(rows, file, suffix)
+
+    saving.write(Path(path), fill, looks_own=lambda old: _may_replace(rows, old), force=force)
+
+
+def _may_replace(rows: pl.LazyFrame, old: Path) -> bool:
+    """Whether the old file is a table of our writing, to which nobody has added a column."""
+    try:
+        with saving.running(saving.Job()), naming(str(old)):  # a look at it does not make it an input
+            earlier = formats.read(Source(ready(old))).rows.lazy().drop(ROW)
+            columns = earlier.collect_schema().names()
+            if columns[-1:] != [FORMAT] or "behaviour" not in columns:
+                return False
+            added = set(columns[columns.index("behaviour") : -1]) - _WRITTEN
+            return not added and (_is_simulated(earlier) or not _is_simulated(rows))
+    except InputError:
+        return False
+
+
+def _is_simulated(rows: pl.LazyFrame) -> bool:
+    if "simulated" not in rows.collect_schema():
+        return False
+    said = pl.col("simulated").cast(pl.String).eq_missing("true")
+    return bool(rows.select(said.all()).collect(engine="streaming").item())
 
 
 def table(log: AttemptLog, *, keep_prompts: bool = False) -> pl.LazyFrame:
@@ -108,12 +140,18 @@ def _spelt_out(counts: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
+def _through_python(stream: IO[bytes] | gzip.GzipFile) -> IO[bytes]:
+    """The stream without its file descriptor, to which Polars would otherwise write directly."""
+    return cast(IO[bytes], SimpleNamespace(write=stream.write, flush=stream.flush))
+
+
 def _sink(rows: pl.LazyFrame, file: IO[bytes], suffix: str) -> None:
     if suffix == ".parquet":
         rows.sink_parquet(file)
     elif suffix == ".jsonl":
         rows.sink_ndjson(file)
     elif suffix == ".csv.gz":
-        rows.sink_csv(file, compression="gzip", check_extension=False)
+        with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) as packed:
+            rows.sink_csv(_through_python(packed))
     else:
         rows.sink_csv(file, separator="\t" if suffix == ".tsv" else ",")

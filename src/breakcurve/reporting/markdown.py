@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from breakcurve import saving
 from breakcurve.reporting.document import Figure, Heading, Note, Shown, Table, Text
 from breakcurve.wording import printable
 
@@ -53,6 +54,5 @@ def _save(figure: Figure, beside: Path, number: int) -> str:
     from breakcurve.reporting.figures import picture
 
     name = f"{beside.stem}-figures/{number}.svg"
-    (beside.parent / name).parent.mkdir(parents=True, exist_ok=True)
-    (beside.parent / name).write_bytes(picture(figure, "svg"))
+    saving.write(beside.parent / name, picture(figure, "svg"))
     return name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import re
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -11,8 +12,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 import polars as pl
 
+from breakcurve import saving
 from breakcurve.analysis.result import Result
 from breakcurve.errors import InputError
+from breakcurve.log import GROUP_COLUMNS
 from breakcurve.readers.tables.cells import guarded
 from breakcurve.reporting.document import Figure, Table, blocks, in_full
 
@@ -22,6 +25,12 @@ if TYPE_CHECKING:
 B = TypeVar("B", Table, Figure)
 PAGES = {".html": "html", ".htm": "html", ".md": "markdown", ".tex": "latex"}
 PICTURES = (".svg", ".png", ".pdf")
+_START = 4096  # bytes of an existing file that show its shape
+_OPENING = re.compile(
+    rb'\{\s+"schema": \d+,\s+"\w+"'
+    rb"|<!doctype html>.*?default-src 'none'; img-src data:; style-src 'unsafe-inline'.*?</title>",
+    re.DOTALL,
+)
 
 
 def text(result: Result) -> str:
@@ -46,12 +55,18 @@ def plot(result: Result, ax: Axes | None, label: str | None) -> Axes:
     return figures.on_axes(_first(Figure, result), ax, label)
 
 
-def save(result: Result, path: Path) -> None:
+def save(result: Result, path: Path, *, force: bool = False) -> None:
     """Write the view that the file's ending names."""
+    with saving.together(force=force):  # a Markdown page has figures beside it
+        content = _content(result, path)
+        saving.write(path, content, looks_own=lambda old: _has_same_shape(old, content))
+
+
+def _content(result: Result, path: Path) -> bytes:
     ending = path.suffix.lower()
     if ending in PAGES:
         page = import_module(f"breakcurve.reporting.{PAGES[ending]}").page
-        content = page(list(in_full(blocks(result))), path).encode()
+        content: bytes = page(list(in_full(blocks(result))), path).encode()
     elif ending in PICTURES:
         from breakcurve.reporting import figures
 
@@ -67,8 +82,23 @@ def save(result: Result, path: Path) -> None:
     else:
         endings: Sequence[str] = [*PAGES, *PICTURES, ".json", ".csv"]
         raise InputError(f"{path}: cannot write that kind of file. End its name in {', '.join(endings)}.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
+    return content
+
+
+def _has_same_shape(old: Path, content: bytes) -> bool:
+    """For a file with no mark: whether it begins as `content` does, in a way that only our own files do."""
+    with old.open("rb") as file:
+        start = file.read(_START)
+    if old.suffix.lower() == ".csv":
+        return _columns(start) == _columns(content)
+    ours, theirs = _OPENING.match(content), _OPENING.match(start)
+    return bool(ours and theirs and ours[0].split() == theirs[0].split())
+
+
+def _columns(table: bytes) -> list[str]:
+    """A CSV file's columns, but for those that name groups, which vary with the log."""
+    names = table.partition(b"\n")[0].decode(errors="replace").strip().split(",")
+    return [name for name in names if name not in (*GROUP_COLUMNS, "category")]
 
 
 def _first(kind: type[B], result: Result) -> B:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from breakcurve import saving
 from breakcurve.analysis.arguments import whole_budget
 from breakcurve.analysis.curve import curve
 from breakcurve.errors import InputError
@@ -104,21 +105,20 @@ def refs(behaviours: pl.Series) -> pl.Series:
 class Sheet:
     table: pl.DataFrame
 
-    def save(self, path: str | Path) -> Path:
-        """Write .csv or .xlsx, in which every cell of text stays text. It never replaces a file."""
+    def save(self, path: str | Path, *, force: bool = False) -> Path:
+        """Write .csv or .xlsx, in which every cell of text stays text. Only `force` replaces a file."""
         path, content = Path(path), io.BytesIO()
         table = self.table.with_columns(cs.categorical().cast(pl.String))
         with naming(str(path)):
-            if path.exists():
-                raise InputError("exists, and may hold reviews. Write the new sheet to another file.")
             if path.suffix.lower() == ".csv":
                 table.with_columns(cells.guarded(cs.string().as_expr())).write_csv(content, include_bom=True)
             elif path.suffix.lower() == ".xlsx":
                 _write_workbook(table, content)
             else:
                 raise InputError("end the sheet's name in .csv or .xlsx.")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content.getvalue())
+        saving.write(
+            path, lambda file: file.write(content.getvalue()), force=force
+        )  # unmarked: it is for editing
         return path
 
 
