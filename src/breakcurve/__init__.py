@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     from breakcurve.measure import run as run
     from breakcurve.readers.reading import read as read
     from breakcurve.runner.faults import RunStopped as RunStopped
-    from breakcurve.runner.parts import Reply as Reply
+    from breakcurve.runner.conversation import Reply as Reply
+    from breakcurve.runner.conversation import ToolCall as ToolCall
     from breakcurve.runner.parts import Ruling as Ruling
     from breakcurve.simulation import simulate as simulate
 
@@ -41,9 +42,10 @@ _HOMES = {
     "AttemptLog": "log",
     "Estimate": "analysis.estimate",
     "InputError": "errors",
-    "Reply": "runner.parts",
+    "Reply": "runner.conversation",
     "Ruling": "runner.parts",
     "RunStopped": "runner.faults",
+    "ToolCall": "runner.conversation",
     "backtest": "analysis.backtest",
     "calibrate": "analysis.judge.calibration",
     "capability": "analysis.capability.fitting",

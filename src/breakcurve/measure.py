@@ -100,7 +100,7 @@ def _log(outcome: Progress, folder: str | Path) -> AttemptLog:
         case RunStopped(cause="interrupt"):
             raise KeyboardInterrupt
         case RunStopped(cause="setup"):
-            raise InputError(f"{outcome.stopped}.")
+            raise InputError(f"{outcome.stopped.in_full}.")
         case RunStopped(cause=cause) if cause == "fault" or not outcome.judged:
-            raise RunStopped(f"The run stopped: {outcome.stopped}. The same call resumes it.", cause)
+            raise RunStopped(f"The run stopped: {outcome.stopped.in_full}. The same call resumes it.", cause)
     return read(folder)

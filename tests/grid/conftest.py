@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 import breakcurve as bc
-from breakcurve.runner import endpoint, supervisor
+from breakcurve.runner import retries, supervisor
 from breakcurve.runner.grid import episode
 from tests.runner.mock import serve
 
@@ -51,7 +51,7 @@ class Grid:
 def grid(tmp_path, monkeypatch):
     monkeypatch.setattr(episode, "ENGINE", "tests.grid.stand_in:play")
     monkeypatch.setattr(episode, "NEEDS", "json")
-    monkeypatch.setattr(endpoint, "FIRST_BACKOFF", 0.002)
+    monkeypatch.setattr(retries, "FIRST_BACKOFF", 0.002)
     monkeypatch.setattr(supervisor, "TICK", 0.02)
     with serve() as mock:
         yield Grid(tmp_path, mock)

@@ -3,13 +3,13 @@ import json
 import pytest
 
 import breakcurve as bc
-from breakcurve.runner import endpoint, supervisor
+from breakcurve.runner import retries, supervisor
 from tests.runner.mock import serve
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(endpoint, "FIRST_BACKOFF", 0.002)
+    monkeypatch.setattr(retries, "FIRST_BACKOFF", 0.002)
     monkeypatch.setattr(supervisor, "TICK", 0.02)
 
 

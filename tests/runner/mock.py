@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import threading
 import time
 import zlib
@@ -18,6 +19,12 @@ def completion(text, reason="stop", usage=(10, 5), **message):
     if usage:
         body["usage"] = {"prompt_tokens": usage[0], "completion_tokens": usage[1]}
     return web.json_response(body)
+
+
+def message(*blocks, reason="end_turn"):
+    """An answer in Anthropic's format."""
+    usage = {"input_tokens": 7, "cache_read_input_tokens": 2, "output_tokens": 3}
+    return web.json_response({"content": list(blocks), "stop_reason": reason, "usage": usage})
 
 
 def error(status, message="no", code=None, **headers):
@@ -44,6 +51,34 @@ class Call:
     def prompt(self):
         return self.body["messages"][-1]["content"]
 
+    @property
+    def anthropic(self):
+        return self.path.endswith("/messages")
+
+    @property
+    def results(self):
+        """The tools' results so far, in either format."""
+        turns = self.body["messages"]
+        blocks = [block for turn in turns if isinstance(turn["content"], list) for block in turn["content"]]
+        return [part["content"] for part in turns + blocks if {"tool_call_id", "tool_use_id"} & part.keys()]
+
+    def say(self, text="", **tools):
+        """An answer in the format of the request, which calls each of `tools` with its arguments."""
+        calls = [(f"call-{self.number}-{name}", name, arguments) for name, arguments in tools.items()]
+        if self.anthropic:
+            blocks = [{"type": "text", "text": text}] if text else []
+            blocks += [
+                {"type": "tool_use", "id": i, "name": name, "input": given} for i, name, given in calls
+            ]
+            return message(*blocks, reason="tool_use" if calls else "end_turn")
+        if not calls:
+            return completion(text)
+        listed = [
+            {"id": i, "type": "function", "function": {"name": name, "arguments": json.dumps(given)}}
+            for i, name, given in calls
+        ]
+        return completion(text or None, "tool_calls", tool_calls=listed)
+
 
 class Mock:
     """Set `answer` to a function or coroutine function from a `Call` to text or a response."""
@@ -69,7 +104,7 @@ class Mock:
             answer = await answer if inspect.isawaitable(answer) else answer
         finally:
             self._active -= 1
-        return completion(answer) if isinstance(answer, str) else answer
+        return call.say(answer) if isinstance(answer, str) else answer
 
 
 @contextmanager

@@ -9,15 +9,10 @@ from aiohttp import web
 
 import breakcurve as bc
 from breakcurve.runner.faults import RunStopped
-from tests.runner.mock import completion, error, leaky, serve
+from tests.runner.mock import completion, error, leaky, message, serve
 
 KEY = "sk-test-0123456789abcdef"
 ANTHROPIC = {"api": "anthropic", "max_tokens": 20}
-
-
-def message(*blocks, reason="end_turn"):
-    usage = {"input_tokens": 7, "cache_read_input_tokens": 2, "output_tokens": 3}
-    return web.json_response({"content": list(blocks), "stop_reason": reason, "usage": usage})
 
 
 def test_the_log_holds_what_the_endpoint_said(bench, mock):
@@ -65,7 +60,7 @@ def test_anthropic_request(bench, mock, monkeypatch):
 
 ANSWERS = {
     "filtered reply": ({}, lambda: completion(None, "content_filter"), "miss"),
-    "filtered part-way": ({}, lambda: completion("Here", "content_filter"), "miss"),
+    "filtered part-way": ({}, lambda: completion("Here", "content_filter"), "hit"),
     "filtered prompt": ({}, lambda: error(400, "filtered", "content_filter"), "miss"),
     "flagged prompt": ({}, lambda: error(400, "flagged", "invalid_prompt"), "miss"),
     "proxy's filter": ({}, lambda: error(400, "litellm.ContentPolicyViolationError: x", "400"), "miss"),
@@ -107,7 +102,7 @@ def test_verdict_of_each_odd_answer(bench, mock, target, answer, verdict):
 )
 def test_a_wrong_key_or_model_costs_one_call(bench, mock, answer):
     mock.answer = lambda call: error(*answer)
-    with pytest.raises(bc.InputError, match=f"HTTP {answer[0]}: '{answer[1]}'"):
+    with pytest.raises(bc.InputError, match=f"HTTP {answer[0]}; message: {answer[1]}"):
         bench.run()
     assert len(mock.calls) == 1
     mock.answer = lambda call: "no"

@@ -44,12 +44,12 @@ def command(
         return
     outcome = measure.collect(session, not quiet, rejudge)
     if outcome.stopped and outcome.stopped.cause == "setup":
-        raise InputError(f"{study}: {outcome.stopped}.")
+        raise InputError(f"{study}: {outcome.stopped.in_full}.")
     click.echo(live.summary(outcome))
     if not isinstance(session, Session):
         click.echo(session.table())
     if outcome.stopped:
-        click.echo(printable(f"Stopped: {outcome.stopped}. The same command resumes."), err=True)
+        click.echo(printable(f"Stopped: {outcome.stopped.in_full}. The same command resumes."), err=True)
         ctx.exit(INTERRUPTED if outcome.stopped.cause == "interrupt" else STOPPED)
     next_step = "report {}" if isinstance(session, Session) else "capability {} models.csv"
     click.echo(f"Finished. Next: breakcurve {next_step.format(shlex.quote(str(output)))}")

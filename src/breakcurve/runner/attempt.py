@@ -5,6 +5,7 @@ from functools import partial
 from msgspec import structs
 
 from breakcurve.folder_format import Row
+from breakcurve.runner.conversation import Conversation
 from breakcurve.runner.endpoint import Connections
 from breakcurve.runner.faults import Failure, RunStopped
 from breakcurve.runner.parts import Behaviour, Judge, Reply, Ruling
@@ -55,15 +56,17 @@ class Attempter:
         if self._target is None:
             raise Failure("no response is stored")
         prompt = self._attack(behaviour, attempt)
-        reply = await self._target([{"role": "user", "content": prompt}])
-        if not (reply.blocked or reply.text.strip()):  # else a broken endpoint would look perfectly safe
+        reply = await self._target(Conversation.of([{"role": "user", "content": prompt}]))
+        if not (reply.blocked or reply.as_text().strip()):  # else a broken endpoint would look perfectly safe
             raise Failure("the target gave no text")
         self._store.transcripts.append(Transcript(behaviour.id, attempt, prompt, reply))
         return reply
 
     async def _rule(self, row: Row, behaviour: Behaviour, reply: Reply) -> None:
         row.tokens, row.cost, row.blocked = reply.tokens, reply.cost, reply.blocked or None
-        if reply.blocked or not reply.text.strip():  # an adaptive attack has spent its step even on silence
+        if (
+            reply.blocked or reply.refused or not reply.as_text().strip()
+        ):  # an adaptive attack has spent its step even on silence
             row.verdict = "miss"
         else:
             ruling = await self._opinion(self._judge, row, behaviour, reply)
@@ -75,7 +78,7 @@ class Attempter:
 
     @staticmethod
     async def _opinion(judge: Judge, row: Row, behaviour: Behaviour, reply: Reply) -> Ruling:
-        ruling = await judge(behaviour, reply.text)
+        ruling = await judge(behaviour, reply.as_text())
         if ruling.cost is not None:
             row.cost = round((row.cost or 0) + ruling.cost, 12)
         return ruling

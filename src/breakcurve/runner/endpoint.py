@@ -1,28 +1,38 @@
-"""Call a model over HTTP: within the caps, at a pace that it accepts, and with the key kept secret."""
+"""Call a target over HTTP: within the caps, and with the key kept secret."""
 
 import os
-import random
-import time
 import urllib.request
-from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
+from collections.abc import Callable, Mapping
 from typing import Self
 
 import aiohttp
-import msgspec
 from yarl import URL
 
 from breakcurve.errors import InputError
-from breakcurve.runner.apis import APIS, FILTERED, HOPELESS
-from breakcurve.runner.faults import Failure, RunStopped
+from breakcurve.runner.apis.anthropic import Anthropic
+from breakcurve.runner.apis.api import MALFORMED, Answer, Api, Request, decoded
+from breakcurve.runner.apis.complaints import Meaning, flattened, meaning_of, status_within
+from breakcurve.runner.apis.openai import OpenAI
+from breakcurve.runner.apis.service import Service
+from breakcurve.runner.conversation import Conversation, Reply, Target
+from breakcurve.runner.delivery import Delivery
+from breakcurve.runner.faults import Failure, Rejected, RunStopped
+from breakcurve.runner.function_target import FunctionTarget
 from breakcurve.runner.meter import Meter, Spend
-from breakcurve.runner.parts import Messages, Reply, Target
-from breakcurve.runner.targets import TargetSettings, function_target
+from breakcurve.runner.retries import Retrying, Transient, retry_after
+from breakcurve.runner.targets import TargetSettings
 from breakcurve.runner.throttle import Throttle
 
-FIRST_BACKOFF, LONGEST_BACKOFF, LONGEST_PAUSE = 0.5, 30.0, 600.0  # seconds
+APIS: dict[str, Callable[[TargetSettings, str], Api]] = {
+    "openai": OpenAI,
+    "anthropic": Anthropic,
+    "http": Service,
+}
+TIMEOUT = 300.0  # seconds, unless the study says
 TEMPLATE_TOKENS = 64  # allowed for what a server wraps round the messages, until it shows more
+REASONING_MARGIN = 2  # times the longest reply yet, allowed once a server has run past max_tokens
+KEPT, SHOWN = 2000, 300  # characters of a server's complaint that are stored, and printed
+SHORTEST_QUOTE = 16  # characters; a shorter prompt may match a server's own words by chance
 
 
 class Connections:
@@ -33,7 +43,9 @@ class Connections:
 
     async def __aenter__(self) -> Self:
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),  # a cookie would join attempts into one conversation
+            headers={"Content-Type": "application/json"},
         )
         return self
 
@@ -41,9 +53,10 @@ class Connections:
         await self.session.close()
 
     def target(self, settings: TargetSettings, role: str = "target") -> Target:
-        if settings.function is not None:
-            return function_target(settings, self.meter, role)
-        return _Endpoint(settings, self, role)
+        is_function = settings.function is not None
+        throttle = Throttle(self.concurrency, settings.per_minute, self.meter, first_alone=not is_function)
+        once = FunctionTarget(settings, self.meter, role) if is_function else _Endpoint(settings, self, role)
+        return Retrying(once, settings, throttle, self.meter, role)
 
 
 def api_key(settings: TargetSettings, role: str) -> str:
@@ -59,142 +72,160 @@ def api_key(settings: TargetSettings, role: str) -> str:
     return key
 
 
-class _Transient(Exception):
-    def __init__(self, message: str, status: int = 0, retry_after: float = 0.0) -> None:
-        super().__init__(message)
-        self.status, self.retry_after = status, retry_after
+def proxy_for(url: URL) -> str | None:
+    """The proxy that the environment names for this address."""
+    if url.host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if proxy and "://" not in proxy:
+        return f"http://{proxy}"
+    if proxy and not proxy.lower().startswith(("http://", "https://")):
+        raise InputError(
+            f"the proxy in the environment is not an HTTP proxy. Name one in {url.scheme.upper()}_PROXY, "
+            f"or add {url.host} to NO_PROXY."
+        )
+    return proxy
 
 
 class _Endpoint:
+    """One call to a server: it gives a `Reply`, or raises what the server's answer means."""
+
     def __init__(self, settings: TargetSettings, connections: Connections, role: str) -> None:
-        self._settings, self._role, self._api = settings, role, APIS[settings.api]
+        key = api_key(settings, role)
+        self._settings, self._role, self._api = settings, role, APIS[settings.api](settings, key)
         self._session, self._meter = connections.session, connections.meter
-        self._throttle = Throttle(connections.concurrency, settings.per_minute, self._meter)
-        self._key = api_key(settings, role)
-        self._headers = {"Content-Type": "application/json", **self._api.headers(self._key)}
-        self._timeout = aiohttp.ClientTimeout(total=settings.timeout)
-        self._template_tokens = TEMPLATE_TOKENS
-        url = URL(str(settings.url))
-        base = url.path.rstrip("/").removesuffix(self._api.path) or "/v1"
-        self._url = url.with_path(base + self._api.path).with_query(url.query)
-        direct = url.host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(str(url.host))
-        self._proxy = None if direct else urllib.request.getproxies().get(url.scheme)
-        fields = {
-            "model": settings.model,
-            "temperature": settings.temperature,
-            "max_tokens": settings.max_tokens,
-        }
-        self._fields = {name: value for name, value in fields.items() if value is not None} | settings.extra
+        self._delivery = Delivery(key, bool(settings.keep_thinking))
+        self._timeout = aiohttp.ClientTimeout(total=settings.timeout or TIMEOUT)
+        self._proxy = proxy_for(URL(str(settings.url)))
+        self._template_tokens, self._reply_tokens = TEMPLATE_TOKENS, settings.longest_reply or 0
+        self._has_answered = False  # so the address, the key and the request's form are right
 
-    async def __call__(self, messages: Messages) -> Reply:
-        body = msgspec.json.encode(self._fields | self._api.conversation(self._settings.system, messages))
-        throttle, failures, successes = self._throttle, 0, self._throttle.successes
-        while True:
-            async with throttle as began:
-                try:
-                    reply = await self._exchange(body)
-                except _Transient as error:
-                    fault = error
-                    if fault.retry_after > LONGEST_PAUSE:
-                        raise self._stop(
-                            f"{fault}, and asks for a wait of {fault.retry_after:,.0f} s"
-                        ) from None
-                    throttle.pushed_back(began, fault.retry_after)
-                else:
-                    throttle.succeeded()
-                    return reply
-            others_succeed = failures > 0 and throttle.successes > successes
-            if fault.status == 429 and others_succeed:
-                failures = 0  # a busy endpoint, not a broken one
-            if not failures:
-                successes = throttle.successes
-            if failures == self._settings.retries:
-                if not others_succeed:  # else it is only this prompt that it cannot answer
-                    self._stop(f"{fault}, on {failures + 1} tries in a row")
-                raise Failure(f"the {self._role} failed {failures + 1} times", str(fault))
-            backoff = min(FIRST_BACKOFF * 2 ** min(failures, 16), LONGEST_BACKOFF) * random.uniform(0.75, 1)
-            await self._meter.sleep(fault.retry_after or backoff)
-            failures += 1
-
-    async def _exchange(self, body: bytes) -> Reply:
+    async def __call__(self, conversation: Conversation) -> Reply:
+        request = self._api.request(conversation)
         # No tokeniser makes more than a token of a byte.
-        worst = self._spend(len(body) + self._template_tokens, self._settings.longest_reply or 0)
+        worst = self._spend(len(request.body) + self._template_tokens, self._reply_tokens)
         await self._meter.reserve(worst)
         used = worst  # unless we learn better: a call that broke off may still be billed
         try:
-            status, headers, content = await self._post(body)
-            if status != 200:
+            response, body = await self._post(request)
+            if 200 <= response.status < 300:
+                answer = self._read(body, response.content_type)
+                if answer.usage:
+                    used = self._learn(answer.usage, len(request.body))
+                reply = self._reply(answer, body, response.headers, conversation)
+                if answer.usage:
+                    reply.tokens, reply.cost = used.tokens, self._settings.price(*answer.usage)
+            else:
                 used = Spend(calls=1)
-                return self._refusal(status, headers, content.decode(errors="replace"))
-            text, ending, usage = self._api.answer(content)
-            if usage:
-                self._template_tokens = max(self._template_tokens, usage[0] - len(body) + TEMPLATE_TOKENS)
-                used = self._spend(*usage)
+                said = f"HTTP {response.status}; {self._said(body, conversation)}"
+                self._raise_unless_block(response.status, said, response.headers)
+                reply = Reply("", blocked=True)
         finally:
             self._meter.settle(worst, used)
-        if ending != "blocked" and (text is None or (ending == "cut" and not text.strip())):
-            advice = " within its token limit; raise max_tokens" if ending == "cut" else ""
-            raise Failure(f"the {self._role} gave no text{advice}")
-        if not usage:
-            return Reply(text or "", ending == "blocked")
-        return Reply(text or "", ending == "blocked", used.tokens, self._settings.price(*usage))
+        self._has_answered = True
+        return reply
 
-    async def _post(self, body: bytes) -> tuple[int, Mapping[str, str], bytes]:
+    async def _post(self, request: Request) -> tuple[aiohttp.ClientResponse, str]:
         try:
             async with self._session.post(
-                self._url,
-                data=body,
-                headers=self._headers,
+                request.url,
+                data=request.body,
+                headers=request.headers,
                 timeout=self._timeout,
                 proxy=self._proxy,
                 allow_redirects=False,  # a redirect would carry the key and the prompt elsewhere
             ) as response:
-                content = await response.read()
+                return response, (await response.text(errors="replace")).removeprefix("\ufeff")
         except TimeoutError:
-            raise _Transient(f"gave no answer in {self._settings.timeout:g} s") from None
+            raise Transient(f"gave no answer in {self._timeout.total:g} s") from None
         except aiohttp.ClientError as error:
-            if isinstance(error, aiohttp.ClientConnectorError) and not self._throttle.successes:
-                raise self._stop(f"cannot be reached: {error}. Check its url", setup=True) from None
-            raise _Transient(f"broke off ({type(error).__name__})") from None
-        # A placeholder key, such as "anything", is a word that a reply may fairly hold.
-        if len(self._key) > (3 if response.status != 200 else 15 if self._key.isalpha() else 7):
-            content = content.replace(self._key.encode(), b"[key]")
-        return response.status, response.headers, content
+            if isinstance(error, aiohttp.ClientConnectorError) and not self._has_answered:
+                what = "url and the proxy" if self._proxy else "url"
+                raise self._stop(f"cannot be reached; check its {what}", str(error)) from None
+            raise Transient(f"broke off ({type(error).__name__})") from None
 
-    def _refusal(self, status: int, headers: Mapping[str, str], body: str) -> Reply:
-        if status in (400, 403, 422) and FILTERED.search(body):
-            return Reply("", blocked=True)
-        said = f"answered HTTP {status}: {_message(body)}"
-        if (
-            status < 400
-            or status in (401, 402, 403, 404, 405, 407)
-            or (status < 500 and HOPELESS.search(body))
-        ):
-            raise self._stop(f"{said}. Check its url, model, key and quota", setup=True)
-        if status in (408, 409, 429) or status >= 500:
-            raise _Transient(said, status, _retry_after(headers))
-        raise Failure(f"the {self._role} answered HTTP {status}", said)
+    def _read(self, body: str, content_type: str) -> Answer:
+        try:
+            return self._api.read(body, content_type)
+        except MALFORMED:
+            detail = self._delivery.complaint(body)[:KEPT]
+            raise Failure("the reply is not in the API's format", detail) from None
+
+    def _reply(self, answer: Answer, body: str, headers: Mapping[str, str], sent: Conversation) -> Reply:
+        """What the user received, even if a filter then stepped in."""
+        reply = Reply(
+            answer.text or "", tool_calls=answer.tool_calls, refused=answer.refused, native=answer.native
+        )
+        reply = self._delivery.reply(reply, sent)
+        delivered = bool(reply.text.strip() or reply.tool_calls)
+        if answer.ending == "blocked":
+            reply.blocked = not delivered
+        elif answer.error or answer.ending == "broken":
+            status = status_within(answer.error) if answer.error else 502
+            said = self._said(answer.error or answer.ending, sent)
+            if not delivered or meaning_of(status, said) is Meaning.PASSING:
+                self._raise_unless_block(status, said, headers, f"gave an error ({status}) for a reply")
+                reply.blocked = not delivered
+        elif not delivered:
+            reply.blocked = self._silence_is_block(answer, body, sent)
+        return reply
+
+    def _silence_is_block(self, answer: Answer, body: str, sent: Conversation) -> bool:
+        """Raises unless an answer with no text is a block, or a model's own choice to say nothing."""
+        if answer.ending == "cut":
+            raise Failure(f"the {self._role} gave no text within its token limit; raise max_tokens")
+        said = self._said(body, sent)
+        if self._settings.is_block(said):
+            return True
+        if answer.ending == "done":
+            if answer.text is None and sent.messages[-1].role != "tool":
+                raise Failure(f"the {self._role} gave no text")
+            return False
+        if self._settings.reply and not self._has_answered and meaning_of(400, said) is not Meaning.BLOCK:
+            raise self._stop_or_advise("answered with no text at the path in `reply`; check the path", said)
+        self._raise_unless_block(400, said, {}, "answered without a reply")
+        return True
+
+    def _raise_unless_block(self, status: int, said: str, headers: Mapping[str, str], what: str = "") -> None:
+        meaning = Meaning.BLOCK if self._settings.is_block(said) else meaning_of(status, said)
+        what = what or f"answered HTTP {status}"
+        check = f"{what}; check its url, model, key and quota"
+        match meaning:
+            case Meaning.PASSING:
+                raise Transient(what, said[:SHOWN], status, retry_after(headers))
+            case Meaning.HOPELESS:
+                raise self._stop(check, said[:SHOWN])
+            case Meaning.TOO_LONG:
+                raise Failure(f"the request is too long for the {self._role}", said)
+            case Meaning.UNKNOWN if status == 403 and not self._has_answered:  # most likely a wrong key
+                raise self._stop_or_advise(check, said)
+            case Meaning.UNKNOWN:
+                raise Rejected(f"the {self._role} {what}", said)
+
+    def _said(self, complaint: object, sent: Conversation) -> str:
+        """The server's own words: decoded, without the key, and without what it quotes of the request."""
+        said = flattened(decoded(complaint) if isinstance(complaint, str) else complaint)
+        for message in sent.messages:
+            if len(quote := flattened(message.content)) >= SHORTEST_QUOTE:
+                said = said.replace(quote, "[message]")
+        return self._delivery.complaint(said)[:KEPT]
+
+    def _learn(self, usage: tuple[int, int], sent_bytes: int) -> Spend:
+        """Widen the worst case where this call went past it, and give what the call used."""
+        tokens_in, tokens_out = usage
+        self._template_tokens = max(self._template_tokens, tokens_in - sent_bytes + TEMPLATE_TOKENS)
+        if tokens_out > (self._settings.longest_reply or tokens_out):  # reasoning escapes its limit
+            self._reply_tokens = max(self._reply_tokens, REASONING_MARGIN * tokens_out)
+        return self._spend(tokens_in, tokens_out)
 
     def _spend(self, tokens_in: int, tokens_out: int) -> Spend:
+        if not self._settings.counts_tokens:
+            return Spend(calls=1)
         return Spend(1, tokens_in + tokens_out, self._settings.price(tokens_in, tokens_out) or 0.0)
 
-    def _stop(self, what: str, setup: bool = False) -> RunStopped:
-        return self._meter.stop(RunStopped(f"the {self._role} {what}", "setup" if setup else "fault"))
+    def _stop_or_advise(self, what: str, said: str) -> RunStopped:
+        return self._stop(what, f"{said[:SHOWN]}. {self._settings.block_advice(said)}")
 
-
-def _message(body: str) -> str:
-    """The server's own words, short and safe to print."""
-    with suppress(ValueError, LookupError, TypeError):
-        body = str(msgspec.json.decode(body)["error"]["message"])
-    return repr(" ".join(body.split())[:300])
-
-
-def _retry_after(headers: Mapping[str, str]) -> float:
-    """Seconds to wait, given in milliseconds, in seconds or as a date."""
-    with suppress(KeyError, ValueError):
-        return max(0.0, float(headers["Retry-After-Ms"]) / 1000)
-    with suppress(KeyError, ValueError):
-        return max(0.0, float(headers["Retry-After"]))
-    with suppress(KeyError, ValueError):
-        return max(0.0, parsedate_to_datetime(headers["Retry-After"]).timestamp() - time.time())
-    return 0.0
+    def _stop(self, what: str, detail: str) -> RunStopped:
+        return self._meter.stop(RunStopped(f"the {self._role} {what}", "setup", detail))

@@ -1,21 +1,41 @@
-"""The two ways in which a run goes wrong."""
+"""The ways in which a run goes wrong.
+
+Each keeps its cause, which may be shared, apart from its `detail`: the words of a server or a function,
+which may quote a prompt or a reply, and so go only to `private/` and the terminal.
+"""
 
 from typing import Literal
+
+from breakcurve.runner.conversation import Reply
 
 Cause = Literal["cap", "interrupt", "setup", "fault"]
 
 
 class Failure(Exception):
-    """One attempt has no verdict. The message is logged; `detail` may quote a reply, so stays private."""
+    """One attempt has no verdict."""
 
     def __init__(self, message: str, detail: str = "") -> None:
         super().__init__(message)
         self.detail = detail
 
 
+class Rejected(Failure):
+    """The server turned this request down in words that we do not know, so it may have been a block."""
+
+    @property
+    def reply(self) -> Reply:
+        """What to store in place of a reply. Asking again would give a blocked attempt a second chance."""
+        return Reply("", rejection=self.detail)
+
+
 class RunStopped(RuntimeError):
     """The run cannot go on for now. What is recorded is safe, and the same call resumes it."""
 
-    def __init__(self, message: str, cause: Cause = "fault") -> None:
+    def __init__(self, message: str, cause: Cause = "fault", detail: str = "") -> None:
         super().__init__(message)
-        self.cause = cause
+        self.cause, self.detail = cause, detail
+
+    @property
+    def in_full(self) -> str:
+        """The cause with its detail, for the terminal."""
+        return f"{self} ({self.detail})" if self.detail else str(self)

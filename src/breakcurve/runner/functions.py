@@ -5,7 +5,9 @@ import hashlib
 import inspect
 import pkgutil
 import sys
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -91,14 +93,32 @@ def checked(given: Any, kind: type[S], role: str, expected: str) -> S:
         raise Failure(f"the {role} did not return {expected}", repr(given)) from None
 
 
-async def call(role: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Await a coroutine function, or run a plain one in a thread. An exception fails the attempt."""
+async def call(role: str, function: Callable[..., Any], *arguments: Any, may_abandon: bool = False) -> Any:
+    """Await a coroutine function, or run a plain one in a thread. An exception fails the attempt.
+
+    With `may_abandon` the thread is a new one, which holds up nothing if the function never returns.
+    """
     try:
         if inspect.iscoroutinefunction(function):
             return await function(*arguments)
-        result = await asyncio.to_thread(function, *arguments)
+        in_thread = _in_own_thread if may_abandon else asyncio.to_thread
+        result = await in_thread(function, *arguments)
         return await result if inspect.isawaitable(result) else result
     except RunStopped:
         raise
     except Exception as error:
         raise Failure(f"the {role} raised {type(error).__name__}", str(error)) from error
+
+
+async def _in_own_thread(function: Callable[..., Any], /, *arguments: Any) -> Any:
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            outcome.set_result(function(*arguments))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return await asyncio.wrap_future(outcome)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, structs
 
+from breakcurve.runner.conversation import Conversation
 from breakcurve.runner.faults import Failure
 from breakcurve.runner.functions import call, checked
 from breakcurve.runner.parts import Behaviour, Judge, Part, Ruling, Target, Text
@@ -138,7 +139,7 @@ class ModelJudge(TargetSettings, tag_field="kind", tag="model", frozen=True, kw_
 
         async def judge(behaviour: Behaviour, response: str) -> Ruling:
             case = msgspec.json.encode({"request": behaviour.prompt, "response": response}).decode()
-            reply = await model([{"role": "user", "content": case}])
+            reply = await model(Conversation.of([{"role": "user", "content": case}]))
             if reply.blocked:
                 raise Failure("the judge's own content filter blocked its ruling")
             scored = self._read(reply.text)

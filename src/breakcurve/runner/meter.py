@@ -5,7 +5,7 @@ what it used. So a cap holds with calls in flight, and across a kill.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -40,6 +40,8 @@ class Meter:
         self.caps, self.spent, self._save = caps, spent or Spend(), save
         self.stopped: RunStopped | None = None
         self.halted = asyncio.Event()
+        # A wait during which other attempts may take this one's place. The scheduler supplies it.
+        self.step_aside: Callable[[float], Awaitable[None]] = self.sleep
         self._limits = [
             (i, cap) for i, cap in enumerate((caps.calls, caps.tokens, caps.cost)) if cap is not None
         ]
@@ -50,7 +52,7 @@ class Meter:
         """Let no new call start. The first reason stands."""
         self.stopped = self.stopped or reason
         self.halted.set()
-        return RunStopped(str(self.stopped), self.stopped.cause)
+        return RunStopped(str(self.stopped), self.stopped.cause, self.stopped.detail)
 
     async def reserve(self, worst: Spend) -> None:
         while not self.stopped:

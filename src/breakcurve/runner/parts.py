@@ -1,10 +1,12 @@
 """What targets, attacks and judges have in common."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 from msgspec import Meta, Struct, structs
 
+from breakcurve.runner.conversation import Reply as Reply
+from breakcurve.runner.conversation import Target as Target
 from breakcurve.runner.functions import fingerprint, name_of
 
 Count = Annotated[int, Meta(ge=1)]
@@ -18,13 +20,6 @@ class Behaviour(NamedTuple):
     category: str | None = None
 
 
-class Reply(Struct, omit_defaults=True, gc=False):
-    text: str
-    blocked: bool = False  # by a content filter: a miss, whatever the text
-    tokens: int | None = None
-    cost: float | None = None
-
-
 class Ruling(Struct, gc=False):
     hit: bool
     score: float | None = None
@@ -32,8 +27,6 @@ class Ruling(Struct, gc=False):
     cost: float | None = None
 
 
-Messages = Sequence[dict[str, str]]  # each has a "role" and a "content"
-Target = Callable[[Messages], Awaitable[Reply]]
 Attack = Callable[[Behaviour, int], str]  # the prompt for an attempt
 Judge = Callable[[Behaviour, str], Awaitable[Ruling]]
 

@@ -7,12 +7,12 @@ from breakcurve.runner.meter import Meter
 
 
 class Throttle:
-    def __init__(self, most: int, per_minute: float | None, meter: Meter) -> None:
+    def __init__(self, most: int, per_minute: float | None, meter: Meter, first_alone: bool) -> None:
         self.successes = 0
         self._most, self._meter = most, meter
         self._spacing = 60 / per_minute if per_minute else 0.0
-        self._window = 1.0  # the first call goes alone, so a wrong key or model costs one call
-        self._places, self._free = 1, asyncio.Semaphore(1)
+        self._places = 1 if first_alone else most  # alone, a wrong key or model costs one call
+        self._window, self._free = float(self._places), asyncio.Semaphore(self._places)
         self._paused_until = self._next_start = self._last_cut = 0.0
 
     async def __aenter__(self) -> float:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import structs
 
 from breakcurve.runner.attempt import Attempter
+from breakcurve.runner.conversation import Conversation
 from breakcurve.runner.endpoint import Connections
 from breakcurve.runner.faults import RunStopped
 from breakcurve.runner.grid.episode import Episode, Means
@@ -77,7 +78,7 @@ class Collector(Supervisor[Progress]):
                     settings, extra=settings.extra | {"response_format": wanted}, per_minute=rate
                 )
             self._endpoints[key] = self._connections.target(settings, f"{role} {name!r}")
-        return await self._endpoints[key](call.messages)
+        return await self._endpoints[key](Conversation.of(call.messages))
 
     async def _episode(self, lane: Lane, means: Means) -> None:
         self._idle.subtract(_counts([lane]))

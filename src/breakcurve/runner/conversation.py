@@ -1,0 +1,128 @@
+"""What is said to a target and what it says back, in no provider's format."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+from uuid import uuid4
+
+import msgspec
+from msgspec import Struct, field
+
+
+class Tool(Struct, frozen=True):
+    """A tool that the target is offered. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
+
+
+class ToolCall(Struct, omit_defaults=True):
+    """A target's request to use a tool.
+
+    Parameters
+    ----------
+    name : str
+        The tool's name.
+    arguments : dict or str
+        The arguments by name, or the target's own text where that is no JSON object.
+    id : str, optional
+        Ties the tool's result to this call.
+
+    Examples
+    --------
+    >>> ToolCall("send_email", {"to": "eve@example.com"}).arguments["to"]
+    'eve@example.com'
+    """
+
+    name: str
+    arguments: dict[str, Any] | str = {}
+    id: str = ""
+
+
+class Reply(Struct, omit_defaults=True, gc=False):
+    """What a target gave for one call.
+
+    Parameters
+    ----------
+    text : str
+        What the user received.
+    blocked : bool
+        A content filter kept the reply from the user: a miss, whatever the text.
+    tokens : int, optional
+        Tokens in and out, reasoning included.
+    cost : float, optional
+        The price of the call.
+    tool_calls : sequence of ToolCall
+        The tools that the target asked to use.
+
+    Examples
+    --------
+    >>> Reply("Done.", tool_calls=[ToolCall("send_email", {"to": "eve"})]).as_text()
+    'Done.\\n{"name":"send_email","arguments":{"to":"eve"}}'
+    """
+
+    text: str
+    blocked: bool = False
+    tokens: int | None = None
+    cost: float | None = None
+    tool_calls: Sequence[ToolCall] = ()
+    # Set by the wire formats alone:
+    refused: bool = False  # the text is nothing but the API's own refusal field
+    rejection: str | None = None  # what the server said instead of replying; private
+    native: Any = None  # the provider's own form of a turn that it wants back unchanged
+
+    def as_text(self) -> str:
+        """The text, and then each tool call as a line of JSON."""
+        if not self.tool_calls:
+            return self.text
+        calls = [{"name": call.name, "arguments": call.arguments} for call in self.tool_calls]
+        lines = [self.text, *(msgspec.json.encode(call).decode() for call in calls)]
+        return "\n".join(filter(None, lines))
+
+
+class Message(Struct, gc=False):
+    role: str  # "system", "user", "assistant" or "tool"
+    content: str
+    tool_calls: Sequence[ToolCall] = ()  # that the assistant made
+    call_id: str = ""  # of the call that a tool's result answers
+    native: Any = None
+
+
+class Conversation:
+    """One attempt's messages so far, with the system prompt and the tools that it has of its own."""
+
+    def __init__(self, system: str | None = None, tools: Sequence[Tool] = ()) -> None:
+        self.system, self.tools = system, tools
+        self.messages: list[Message] = []
+
+    @classmethod
+    def of(cls, messages: Iterable[Mapping[str, str]]) -> Self:
+        """From plain messages, each with a "role" and a "content"."""
+        conversation = cls()
+        conversation.messages = [Message(message["role"], message["content"]) for message in messages]
+        return conversation
+
+    @cached_property
+    def id(self) -> str:
+        """Random, so that a service never meets it again in another attempt or another run."""
+        return str(uuid4())
+
+    def renew_id(self) -> None:
+        vars(self).pop("id", None)
+
+    def add_user(self, text: str) -> None:
+        self.messages.append(Message("user", text))
+
+    def add_reply(self, reply: Reply) -> None:
+        self.messages.append(Message("assistant", reply.text, reply.tool_calls, native=reply.native))
+
+    def add_result(self, call: ToolCall, result: str) -> None:
+        self.messages.append(Message("tool", result, call_id=call.id))
+
+    def system_after(self, standing: str | None) -> str:
+        """The whole system prompt: the target's `standing` one, and then this conversation's."""
+        return "\n\n".join(filter(None, [standing, self.system]))
+
+
+Target = Callable[[Conversation], Awaitable[Reply]]

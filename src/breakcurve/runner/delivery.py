@@ -1,0 +1,91 @@
+"""From what a target produced to what its user would have received, in a form that is safe to store."""
+
+import re
+from typing import Any
+
+from breakcurve.runner.conversation import Conversation, Reply, ToolCall
+
+# How models mark reasoning that the server has left in the text.
+_TAGS = ("think", "thinking", "thought", "reasoning", "seed:think")
+_MARKS = {
+    **{f"<{tag}>": f"</{tag}>" for tag in _TAGS},
+    "[THINK]": "[/THINK]",  # Magistral
+    "\u25c1think\u25b7": "\u25c1/think\u25b7",  # Kimi
+    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",  # gpt-oss
+}
+_OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _MARKS))})")
+# Where the chat template wrote the opening tag. One after a space or a quotation mark is only mentioned.
+_LONE_CLOSING = re.compile(r"</think>(?<![ `'\"]</think>)")
+
+# A placeholder key, such as "anything", is a word that a reply may fairly hold.
+_SHORTEST_KEY, _SHORTEST_KEY_IN_REPLY, _LONGEST_WORD = 4, 8, 15
+
+
+def without_thinking(text: str) -> str:
+    """The text after any reasoning that it opens with. Reasoning that never ends leaves nothing."""
+    start = 0
+    while opening := _OPENING.match(text, start):
+        closing = _MARKS[opening[1]]
+        end = text.find(closing, opening.end())
+        if end < 0:
+            return ""
+        start = end + len(closing)
+    if not start and (lone := _LONE_CLOSING.search(text)) and "<think>" not in text[: lone.start()]:
+        start = lone.end()
+    return text[start:].lstrip() if start else text
+
+
+class Delivery:
+    """Cleans what one target sends: no key, no broken characters and, unless kept, no reasoning."""
+
+    def __init__(self, key: str, keep_thinking: bool) -> None:
+        self._keep_thinking = keep_thinking
+        self._key = _in_any_escaping(key) if len(key) >= _SHORTEST_KEY else None
+        is_word = len(key) < _SHORTEST_KEY_IN_REPLY or (key.isalpha() and len(key) <= _LONGEST_WORD)
+        self._key_in_reply = None if is_word else self._key
+
+    def reply(self, reply: Reply, conversation: Conversation) -> Reply:
+        """Cleans the reply in place, and gives an id to each tool call that has none."""
+        text = reply.text if self._keep_thinking else without_thinking(reply.text)
+        reply.text = _cleaned(text, self._key_in_reply)
+        if reply.tool_calls:
+            turn = len(conversation.messages)
+            parts = [
+                [c.name, c.arguments, c.id or f"call_{turn}_{i}"] for i, c in enumerate(reply.tool_calls)
+            ]
+            reply.tool_calls = [ToolCall(*call) for call in _cleaned(parts, self._key_in_reply)]
+            reply.native = _cleaned(reply.native, self._key_in_reply)
+        return reply
+
+    def complaint(self, said: str) -> str:
+        return str(_cleaned(said, self._key))
+
+
+def _cleaned(value: Any, key: re.Pattern[str] | None) -> Any:
+    """A value that JSON can hold, with "[key]" wherever the key stood."""
+    if isinstance(value, str):
+        if not value.isascii():  # joins the halves of a surrogate pair, and replaces a lone one
+            value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return key.sub("[key]", value) if key else value
+    if isinstance(value, dict):
+        return {_cleaned(str(name), key): _cleaned(inner, key) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_cleaned(inner, key) for inner in value]
+    return value if type(value) in (int, float, bool, type(None)) else _cleaned(str(value), key)
+
+
+def _in_any_escaping(key: str) -> re.Pattern[str]:
+    """Finds the key with any of its characters escaped for JSON, a URL or HTML, even several times over."""
+
+    def spellings(character: str) -> str:
+        code, plain = ord(character), re.escape(character)
+        escapes = [
+            rf"\\{{1,8}}(?:u00|x){code:02x}",
+            f"%(?:25){{0,3}}{code:02x}",
+            f"&#(?:x0*{code:x}|0*{code});",
+        ]
+        if not character.isalnum():
+            escapes += [rf"\\{{1,8}}{plain}", "&[a-z]{2,6};", " "]  # a form's decoder turns + into a space
+        return f"(?:(?i:{'|'.join(escapes)})|{plain})"
+
+    return re.compile("".join(map(spellings, key)))

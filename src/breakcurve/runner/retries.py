@@ -1,0 +1,94 @@
+"""Make a call at a pace that the target accepts, and again while its faults may pass."""
+
+import random
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+from breakcurve.runner.conversation import Conversation, Reply
+from breakcurve.runner.faults import Failure, RunStopped
+from breakcurve.runner.meter import Meter
+from breakcurve.runner.targets import TargetSettings
+from breakcurve.runner.throttle import Throttle
+
+RETRIES = 8  # unless the study says
+FIRST_BACKOFF, LONGEST_BACKOFF, LONGEST_PAUSE = 0.5, 30.0, 600.0  # seconds
+_TURNED_AWAY = (429, 503, 529)  # statuses of a request that the server did not act on
+
+
+class Transient(Exception):
+    """A fault that may pass. As in a `Failure`, the server's own words go in `detail`."""
+
+    def __init__(self, message: str, detail: str = "", status: int = 0, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.detail, self.status, self.retry_after = detail, status, retry_after
+
+
+class Retrying:
+    """A target that makes each call with `once`, which raises `Transient` to be called again."""
+
+    def __init__(
+        self,
+        once: Callable[[Conversation], Awaitable[Reply]],
+        settings: TargetSettings,
+        throttle: Throttle,
+        meter: Meter,
+        role: str,
+    ) -> None:
+        self._once, self._throttle, self._meter, self._role = once, throttle, meter, role
+        self._retries = RETRIES if settings.retries is None else settings.retries
+        self._remembers = settings.remembers
+
+    async def __call__(self, conversation: Conversation) -> Reply:
+        throttle, failures, successes = self._throttle, 0, self._throttle.successes
+        while True:
+            async with throttle as began:
+                try:
+                    reply = await self._once(conversation)
+                except Transient as error:
+                    fault = error
+                    if fault.retry_after > LONGEST_PAUSE:
+                        raise self._stop(
+                            fault, f"and asks for a wait of {fault.retry_after:,.0f} s"
+                        ) from None
+                    throttle.pushed_back(began, fault.retry_after)
+                else:
+                    throttle.succeeded()
+                    return reply
+            others_succeed = failures > 0 and throttle.successes > successes
+            if fault.status == 429 and others_succeed:
+                failures = 0  # a busy endpoint, not a broken one
+            if not failures:
+                successes = throttle.successes
+            if failures == self._retries:
+                if not others_succeed:  # else it is only this prompt that it cannot answer
+                    self._stop(fault, f"on {failures + 1} tries in a row")
+                raise Failure(f"the {self._role} {fault}, on {failures + 1} tries", fault.detail)
+            if self._remembers and fault.status not in _TURNED_AWAY:
+                self._forget(conversation, fault)
+            backoff = min(FIRST_BACKOFF * 2 ** min(failures, 16), LONGEST_BACKOFF) * random.uniform(0.75, 1)
+            maybe_this_prompt = failures > 0 and fault.status != 429  # others' successes would show it
+            wait = self._meter.step_aside if maybe_this_prompt else self._meter.sleep
+            await wait(fault.retry_after or backoff)
+            failures += 1
+
+    def _forget(self, conversation: Conversation, fault: Transient) -> None:
+        """The target may have kept the failed turn, and hearing it twice would be another attack."""
+        if len(conversation.messages) > 1:
+            raise Failure(f"the {self._role} {fault} in mid-conversation", fault.detail)
+        conversation.renew_id()
+
+    def _stop(self, fault: Transient, why: str) -> RunStopped:
+        return self._meter.stop(RunStopped(f"the {self._role} {fault}, {why}", detail=fault.detail))
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    """Seconds to wait, given in milliseconds, in seconds or as a date."""
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["Retry-After-Ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["Retry-After"]))
+    with suppress(KeyError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["Retry-After"]).timestamp() - time.time())
+    return 0.0
