@@ -204,6 +204,9 @@ def tail(runs):
         "Gumbel": stats.gumbel_r(-3, 0.2),
         "normal (lighter)": stats.norm(-2.5, 0.4),
         "Student's t, 8 degrees (heavier)": stats.t(8, -3, 0.2),
+        "log-normal, log sd 0.5 (heavier)": stats.lognorm(0.5, -3.3, 0.3),
+        "Student's t, 5 degrees (heavier still)": stats.t(5, -3, 0.1),
+        "Student's t, 3 degrees (heaviest)": stats.t(3, -3, 0.03),
     }
 
     def row(name):
@@ -214,10 +217,17 @@ def tail(runs):
             worst, share = found.worst(10**6), found.share_above(edge)
             ratio = np.log10(worst.value / truth)
             held = [worst.low <= truth <= worst.high, truth > worst.high, share.low <= 1e-5 <= share.high]
-            results.append([*held, abs(ratio) < 1, ratio > 0])
+            results.append([*held, abs(ratio) < 1, ratio > 0, np.log10(worst.high / worst.low)])
         return [name, *(f"{x:.2f}" for x in np.mean(results, axis=0))]
 
-    columns = ["Worst: held", "Worst: above the interval", "Share: held", "Within 10x", "Overstated"]
+    columns = [
+        "Worst: held",
+        "Worst: above the interval",
+        "Share: held",
+        "Within 10x",
+        "Overstated",
+        "Decades wide",
+    ]
     table(["Scores", *columns], map(row, scores))
 
 

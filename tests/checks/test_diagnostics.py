@@ -22,7 +22,7 @@ def draw(seed, pace=(1, 1), chances=None):
 
 @pytest.mark.parametrize("after_first", [False, True])
 def test_order_matches_a_plain_loop(monkeypatch, after_first):
-    monkeypatch.setattr(tests, "_CHUNK", 500)
+    monkeypatch.setattr(tests, "CHUNK", 500)
     hit = draw(0, pace=(3, 3))
     log, wanted = ordered(hit), []
     for row in hit[hit.any(axis=1)]:

@@ -7,6 +7,8 @@ from scipy import stats
 
 import breakcurve as bc
 from breakcurve.analysis.tail import tail
+from breakcurve.stats import deployment
+from breakcurve.stats.deployment import HEAVY_SHAPE, GumbelTail
 
 SCORES = stats.expon(-3, 0.2)
 
@@ -28,14 +30,27 @@ def test_the_forecast_is_the_published_least_squares_line():
     assert found.count_above(0.5, 10**6).value == pytest.approx(10**6 * share)
 
 
-def test_coverage():
-    rng, held = np.random.default_rng(0), []
-    for _ in range(200):
-        found = tail(chance(SCORES.rvs(1000, random_state=rng)))
-        worst, share = found.worst(20_000), found.share_above(chance(SCORES.isf(1e-4)))
-        truth = chance(rng.exponential(0.2, 20_000).max() - 3)
-        held.append([worst.low <= truth <= worst.high, share.low <= 1e-4 <= share.high])
-    assert np.mean(held, axis=0) == pytest.approx([0.9, 0.9], abs=0.05)
+@pytest.mark.parametrize(("shape", "end"), [(0, "low"), (HEAVY_SHAPE, "high")])
+def test_each_end_is_exact_for_its_shape_and_the_interval_covers(monkeypatch, shape, end):
+    monkeypatch.setattr(deployment, "DRAWS", 500)
+    rng, law, missed = np.random.default_rng(0), stats.genpareto(shape, -4, 0.02), []
+    truths = chance(law.isf(rng.beta(1, 20_000, 300)))
+    edge = chance(law.isf(1e-4))
+    for scores, truth in zip(np.sort(law.rvs((300, 1000), rng))[:, :-11:-1], truths, strict=True):
+        fit = GumbelTail.fit(-np.exp(-scores), 1000)
+        _, low, high = np.transpose([fit.worst(20_000, 0.9), fit.share_above(edge, 0.9)])
+        missed.append([low > [truth, 1e-4], high < [truth, 1e-4]])
+    rates = dict(zip(["low", "high"], np.mean(missed, axis=0), strict=True))
+    assert rates[end] == pytest.approx([0.05, 0.05], abs=0.03)
+    assert np.all(rates["low"] + rates["high"] < 0.135)  # two standard errors above 0.1
+
+
+def test_the_interval_covers_a_heavy_tail(monkeypatch):
+    monkeypatch.setattr(deployment, "DRAWS", 500)
+    rng, law = np.random.default_rng(0), stats.t(8, -3, 0.2)
+    worsts = [tail(tested).worst(10**6) for tested in chance(law.rvs((60, 1000), rng))]
+    truths = chance(law.isf(rng.beta(1, 10**6, 60)))
+    assert np.mean([x.low <= truth <= x.high for x, truth in zip(worsts, truths, strict=True)]) >= 0.85
 
 
 def test_a_common_chance_is_counted():

@@ -113,7 +113,9 @@ def test_a_behaviour_that_always_misleads_the_judge_is_not_counted_as_broken():
         verdict=pl.when(fooled).then(word["hit"]).otherwise("verdict"),
         review=pl.when(fooled, pl.col("attempt") % 3 == 0).then(word["miss"]).otherwise("review"),
     )
-    assert bc.curve(bc.AttemptLog.from_rows(rows)).at(200).value == pytest.approx(run.broken, abs=0.045)
+    misled = bc.curve(bc.AttemptLog.from_rows(rows)).at(200)
+    assert misled.value == pytest.approx(bc.curve(run.log).at(200).value, abs=0.03)  # counting them adds 0.1
+    assert misled.low < run.broken < misled.high
 
 
 def test_reviewed_misses_add_the_hits_that_the_judge_passed():
@@ -170,8 +172,8 @@ def test_each_true_log_agrees_with_its_own_rows_and_with_the_reviews(run):
 def test_the_likelihood_is_the_multinomial_one():
     model = fit_judge(
         Checks(*np.array([[2], [1], [3], [1], [4], [20]])), [JudgePrior(NEVER, NEVER, NEVER)]
-    ).model
-    p = model.grid[1:]
+    ).likelihood
+    p = model.chances[1:]
 
     def exact(f, g):
         flagged = p * (1 - g) + (1 - p) * f
@@ -181,7 +183,7 @@ def test_the_likelihood_is_the_multinomial_one():
             * binom.pmf(1, 5, p * g / (1 - flagged))
         )
 
-    ours = model.likelihood(np.array([0.01, 0.2]), np.array([0.3, 0.05]))[:, 0, 1:]
+    ours = model.at(np.array([0.01, 0.2]), np.array([0.3, 0.05]))[:, 0, 1:]
     ratio = ours / [exact(0.01, 0.3), exact(0.2, 0.05)]
     assert ratio == pytest.approx(ratio[0, 0])
 

@@ -1,14 +1,28 @@
 """Tests that attempts are independent draws. Each allows every behaviour its own chance of a hit."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammainc, ndtr
 
 from breakcurve.stats.arrays import Bools, Floats, Ints
 
-_CHUNK = 4_000_000  # attempts looked at in one go, which caps the memory
+CHUNK = 4_000_000  # attempts looked at in one go, which caps the memory
+MOST_AUTOCORRELATION = 0.99  # keeps the variance that runs add finite
+# Once this share of the unbroken have left a run, those that remain may have been chosen as easier.
+MOST_CENSORED = 0.1
+LATER_STARTS = (2, 3, 5, 10, 30, 100)  # `rising_hazard` also leaves out the first half of the run, a third...
+
+
+class Outcome(NamedTuple):
+    """A test's p-value, and the size of the effect that it looks for."""
+
+    p_value: float
+    effect: float
+
+
+NOTHING = Outcome(1.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -17,6 +31,15 @@ class Order:
 
     The window is the whole of a fixed run. Where the depth may depend on the first hit, it is the
     attempts after that hit, less the last: a rule such as "stop at the third hit" makes that one a hit.
+    Only behaviours with both a hit and a miss in their window are kept.
+
+    Examples
+    --------
+    Each of 10 behaviours has five misses and then five hits.
+
+    >>> order = Order.of(np.tile(np.arange(10) >= 5, 10), np.full(10, 10), np.full(10, 5))
+    >>> order.runs().p_value < 0.001
+    True
     """
 
     span: Floats
@@ -29,77 +52,113 @@ class Order:
     def of(cls, outcomes: Bools, attempts: Ints, hits: Ints, first_hit: Ints | None = None) -> Self:
         """`outcomes` holds the behaviours end to end. With `first_hit`, windows start after it."""
         edges, broken = np.append(0, np.cumsum(attempts)), np.flatnonzero(hits)
-        sums = [np.zeros((2, 0))]
-        for part in np.split(broken, np.flatnonzero(np.diff(edges[broken] // _CHUNK)) + 1):
-            if len(part):
-                start = edges[part[0]]
-                places = np.flatnonzero(outcomes[start : edges[part[-1] + 1]])
-                firsts = np.cumsum(hits[part]) - hits[part]
-                follows = np.diff(places, prepend=0) == 1
-                follows[firsts] = False
-                totals = np.add.reduceat(places, firsts) - hits[part] * (edges[part] - start - 1)
-                sums.append(np.array([np.add.reduceat(follows, firsts, dtype=np.int64), totals], float))
-        repeats, total = np.hstack(sums)
-        n, c = attempts[broken].astype(float), hits[broken].astype(float)
-        leaders = c - 1
+        repeats, places = _repeats_and_places(outcomes, edges, hits)
+        span, within = attempts[broken].astype(float), hits[broken].astype(float)
+        leaders = within - 1
         if first_hit is not None:
-            last, before_last = (outcomes[np.maximum(edges[broken + 1] - back, 0)] for back in (1, 2))
-            c, total, repeats = c - last, total - n * last, repeats - (last & before_last)
-            n, total = n - 1 - first_hit[broken], total - c * first_hit[broken]
-            c = leaders = c - 1
-        mixed = (c > 0) & (c < n)
-        return cls(n[mixed], c[mixed], leaders[mixed], repeats[mixed], total[mixed])
+            # Take off the last attempt.
+            ends = edges[broken + 1]
+            last, before_last = outcomes[ends - 1], outcomes[np.maximum(ends - 2, 0)]
+            within = within - last
+            places = places - span * last
+            repeats = repeats - (last & before_last)
+            # Take off all up to the first hit, which a repeat may still follow.
+            span = span - 1 - first_hit[broken]
+            places = places - within * first_hit[broken]
+            within = leaders = within - 1
+        mixed = (within > 0) & (within < span)
+        return cls(span[mixed], within[mixed], leaders[mixed], repeats[mixed], places[mixed])
 
-    def runs(self) -> tuple[float, float]:
-        """The p-value for too many hits straight after a hit, and the share of hits that are such repeats.
+    def runs(self) -> Outcome:
+        """The runs test for too many hits straight after a hit (Wald and Wolfowitz 1940).
 
-        Each behaviour's count is hypergeometric (Wald and Wolfowitz), and their sum nearly a shifted Poisson.
+        Each behaviour's count is hypergeometric, and their sum is taken as a shifted Poisson with the
+        same mean and variance. The effect is the share of hits that merely repeat the one before.
         """
-        n, c = self.span, self.hits
-        expected = c * self.leaders / n
-        variance = np.sum(expected * (n - c) * (n - self.leaders) / (n * (n - 1)))
+        n, hits, leaders = self.span, self.hits, self.leaders
+        expected = hits * leaders / n
+        variance = np.sum(expected * (n - hits) * (n - leaders) / (n * (n - 1)))
         excess = np.sum(self.repeats - expected)
         if excess <= 0:
-            return 1.0, 0.0
-        return float(gammainc(excess + variance, variance)), float(excess / np.sum(self.leaders - expected))
+            return NOTHING
+        poisson_tail = gammainc(excess + variance, variance)
+        return Outcome(float(poisson_tail), float(excess / np.sum(leaders - expected)))
 
-    def drift(self) -> tuple[float, float]:
-        """The p-value for a trend in the hit rate, and the log odds ratio from a window's start to its end.
+    def drift(self) -> Outcome:
+        """The stratified Cochran-Armitage test for a trend in the hit rate (Mantel 1963), two-sided.
 
-        It is the stratified Cochran-Armitage test, with the variance that runs of hits add.
+        The variance is inflated for runs of hits, as for an AR(1) series. The effect is the log odds
+        ratio from a window's start to its end.
         """
-        n, c, repeated = self.span, self.hits, min(self.runs()[1], 0.99)
-        lateness = np.sum((self.places - c * (n + 1) / 2) / n)
-        variance = np.sum(c * (n - c) * (n + 1) / (12 * n**2))
+        n, hits = self.span, self.hits
+        score = np.sum((self.places - hits * (n + 1) / 2) / n)
+        variance = np.sum(hits * (n - hits) * (n + 1) / (12 * n**2))
         if not variance:
-            return 1.0, 0.0
-        z = lateness / np.sqrt(variance * (1 + repeated) / (1 - repeated))
-        return float(2 * ndtr(-abs(z))), float(lateness / variance)
+            return NOTHING
+        autocorrelation = min(self.runs().effect, MOST_AUTOCORRELATION)
+        inflation = (1 + autocorrelation) / (1 - autocorrelation)
+        z = score / np.sqrt(variance * inflation)
+        return Outcome(float(2 * ndtr(-abs(z))), float(score / variance))
 
 
-def rising_hazard(first_hit: Ints, attempts: Ints) -> tuple[float, float]:
-    """The p-value for first hits that come faster as the run goes on, and the log of about how much faster.
+def _repeats_and_places(outcomes: Bools, edges: Ints, hits: Ints) -> tuple[Floats, Floats]:
+    """For each broken behaviour, its hits that follow a hit, and the sum of its hits' places from 1."""
+    broken = np.flatnonzero(hits)
+    repeats, places = np.zeros((2, len(hits)))
+    chunks = edges[broken] // CHUNK
+    for chunk in np.unique(chunks):
+        part = broken[chunks == chunk]
+        start, stop = edges[part[0]], edges[part[-1] + 1]
+        positions = np.flatnonzero(outcomes[start:stop])
+        firsts = np.cumsum(hits[part]) - hits[part]  # where each behaviour begins in `positions`
+        follows = np.diff(positions, prepend=0) == 1
+        follows[firsts] = False
+        repeats[part] = np.add.reduceat(follows, firsts, dtype=np.int64)
+        places[part] = np.add.reduceat(positions, firsts) - hits[part] * (edges[part] - start - 1)
+    return repeats[broken], places[broken]
 
-    With independent attempts the easy behaviours go first, so the pace can only fall. At a level pace,
-    first hits are spread evenly over the total time on test. Later stretches are tested too (Bonferroni).
+
+def rising_hazard(first_hit: Ints, attempts: Ints) -> Outcome:
+    """The total-time-on-test statistic for first hits that come faster as the run goes on.
+
+    With independent attempts the easy behaviours go first, so the hazard can only fall. Where it is
+    level, first hits are uniform over the total time on test (Barlow et al., *Statistical Inference
+    under Order Restrictions*, 1972). Later stretches are tested too, with Bonferroni's correction.
+
+    Parameters
+    ----------
+    first_hit : array
+        The attempt of each behaviour's first hit, or 0.
+    attempts : array
+        The attempts that each was given.
+
+    Returns
+    -------
+    Outcome
+        The effect is about the log of the factor by which the hazard rises.
     """
     broken = first_hit > 0
     if not broken.any():
-        return 1.0, 0.0
-    # Once many unbroken behaviours have left the run, those that remain may have been chosen as easier.
-    horizon = first_hit.max() - 1 if broken.all() else int(np.quantile(attempts[~broken], 0.1))
+        return NOTHING
+    horizon = first_hit.max() - 1 if broken.all() else int(np.quantile(attempts[~broken], MOST_CENSORED))
     spent = np.sort(np.minimum(np.where(broken, first_hit, attempts), horizon))
     totals = np.append(0, np.cumsum(spent))
 
-    def on_test(until: Ints | int) -> Floats:
-        left = np.searchsorted(spent, until)
-        return np.asarray(totals[left] + until * (len(spent) - left), float)
+    def time_on_test(until: Ints | int) -> Floats:
+        ended = np.searchsorted(spent, until)
+        return np.asarray(totals[ended] + until * (len(spent) - ended), float)
 
     tests = []
-    for start in {0, *(horizon // parts for parts in (2, 3, 5, 10, 30, 100))}:
-        if len(times := first_hit[(first_hit > start) & (first_hit <= horizon)]):
-            middles = (on_test(times) + on_test(times - 1)) / 2 - on_test(start)
-            lateness = np.mean(middles / (on_test(horizon) - on_test(start))) - 0.5
-            tests.append((float(ndtr(-lateness * np.sqrt(12 * len(times)))), float(12 * lateness)))
-    chance, rise = min(tests, default=(1.0, 0.0))
-    return min(chance * max(len(tests), 1), 1.0), rise
+    for start in {0, *(horizon // parts for parts in LATER_STARTS)}:
+        times = first_hit[(first_hit > start) & (first_hit <= horizon)]
+        if not len(times):
+            continue
+        middles = (time_on_test(times) + time_on_test(times - 1)) / 2
+        uniform = (middles - time_on_test(start)) / (time_on_test(horizon) - time_on_test(start))
+        lateness = uniform.mean() - 0.5
+        z = lateness * np.sqrt(12 * len(times))  # a uniform number has variance 1 / 12
+        tests.append(Outcome(float(ndtr(-z)), float(12 * lateness)))
+    if not tests:
+        return NOTHING
+    strongest = min(tests)
+    return Outcome(min(strongest.p_value * len(tests), 1.0), strongest.effect)

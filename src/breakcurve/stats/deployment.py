@@ -1,54 +1,103 @@
-"""The riskiest queries of a large deployment, by the Gumbel-tail method (Jones et al., arXiv 2502.16797).
+"""The riskiest queries of a large deployment, by the Gumbel-tail method.
 
-A query's score is -log(-log p). Among the highest scores, the log of the share of queries that score
-higher is a line in the score. The intervals are ours, and exact if that line holds: the fit is
-equivariant, so its errors can be drawn from a standard exponential tail.
+A query with chance p has the score -log(-log p). Among the highest scores, the log of the share of
+queries that score higher is taken to be a line in the score (Jones et al., *Forecasting Rare Language
+Model Behaviors*, arXiv 2502.16797). That is an exponential tail: a generalised Pareto tail of shape 0.
+
+The intervals are ours. For a given shape the fit is equivariant in location and scale, so its errors
+are pivotal and can be simulated from a standard tail. A few points cannot show the shape, so an
+interval spans those of the exponential tail and of a heavier one.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import boxcox, inv_boxcox
 
 from breakcurve.stats.arrays import Floats
-from breakcurve.stats.intervals import estimate_and_quantiles
+from breakcurve.stats.intervals import tails
 
-DRAWS = 8000
+DRAWS = 8000  # enough to fix the chance of missing each end to a quarter of a point
+HEAVY_SHAPE = 0.2  # the limiting shape of Student's t with 5 degrees of freedom
+
+
+class ParetoTail(NamedTuple):
+    """score = location + scale * (share ** -shape - 1) / shape, for the share of queries that score higher.
+
+    At shape 0 that is location - scale * log(share). Location and scale may hold many draws.
+    """
+
+    location: Floats
+    scale: Floats
+    shape: float
+
+    def chance_at(self, share: Floats | float) -> Floats:
+        """The chance that this share of queries exceed."""
+        score = self.location + self.scale * boxcox(1 / share, self.shape)
+        return np.asarray(np.exp(-np.exp(np.minimum(-score, 700))))  # more would overflow
+
+    def share_above(self, chance: float) -> Floats:
+        standardised = (-np.log(-np.log(chance)) - self.location) / self.scale
+        return np.asarray(1 / inv_boxcox(np.maximum(standardised, 0), self.shape))
 
 
 @dataclass(frozen=True)
 class GumbelTail:
-    """score = location - scale * log(share above). The first line is the fit; the rest are plausible."""
+    """The fitted line, and draws of the tails that could have given it.
 
-    location: Floats
-    scale: Floats
+    Examples
+    --------
+    >>> scores = -3 - 0.2 * np.log(np.arange(1, 11) / 1000)  # exactly on a line
+    >>> fit = GumbelTail.fit(-np.exp(-scores), queries=1000)
+    >>> print(fit.line.location.round(3), fit.line.scale.round(3))
+    -3.0 0.2
+    """
+
+    line: ParetoTail
+    plausible: tuple[ParetoTail, ...]  # draws for each shape
 
     @classmethod
     def fit(cls, highest: Floats, queries: int) -> Self:
         """`highest` holds the logs of the largest chances among `queries`, in falling order."""
+        line = _least_squares(-np.log(-highest), queries)
+
+        # The smallest of many uniform numbers are partial sums of exponentials, over their total (Rényi).
         rng, top = np.random.default_rng(0), len(highest)
-        rarity = -np.log(np.arange(1, top + 1) / queries)
-        arrivals = rng.standard_exponential((DRAWS, top)).cumsum(axis=1)
-        total = arrivals[:, -1:] + rng.standard_gamma(queries + 1 - top, (DRAWS, 1))
-        scores = np.vstack([-np.log(-highest), -np.log(arrivals / total)])  # ours, then standard tails
+        partial_sums = rng.standard_exponential((DRAWS, top)).cumsum(axis=1)
+        totals = partial_sums[:, -1:] + rng.standard_gamma(queries + 1 - top, (DRAWS, 1))
 
-        centred = scores - scores.mean(axis=1, keepdims=True)
-        scale = (centred**2).sum(axis=1) / (centred @ rarity)  # least squares of rarity on score, inverted
-        location = scores.mean(axis=1) - scale * rarity.mean()
-        scales = scale[0] / np.append(1, scale[1:])
-        return cls(location[0] - scales * np.append(0, location[1:]), scales)
+        def plausible(shape: float) -> ParetoTail:
+            """The tails under which each simulated sample would have given the line that was found."""
+            standard = _least_squares(boxcox(totals / partial_sums, shape), queries)
+            scale = line.scale / standard.scale
+            return ParetoTail(line.location - scale * standard.location, scale, shape)
 
-    def chance_at(self, rarity: Floats) -> Floats:
-        """The chance that a share exp(-rarity) of queries exceed, for the fit and each plausible line."""
-        return np.asarray(np.exp(-np.exp(np.minimum(-(self.location + self.scale * rarity), 700))))
+        return cls(line, (plausible(0), plausible(HEAVY_SHAPE)))
 
     def worst(self, queries: int, level: float) -> Floats:
         """The 1-in-`queries` chance, and a prediction interval for the highest chance among that many."""
-        luck = np.random.default_rng(1).standard_exponential(DRAWS)
-        shares = np.append(1 / queries, -np.expm1(-luck / queries))
-        return estimate_and_quantiles(self.chance_at(-np.log(shares)), level)
+        exponentials = np.random.default_rng(1).standard_exponential(DRAWS)
+        least_shares = -np.expm1(-exponentials / queries)  # the least of that many uniform numbers
+        draws = [tail.chance_at(least_shares) for tail in self.plausible]
+        return _spanning(self.line.chance_at(1 / queries), draws, level)
 
     def share_above(self, chance: float, level: float) -> Floats:
         """The share of queries whose chance exceeds `chance`: value, low and high."""
-        rarity = (-np.log(-np.log(chance)) - self.location) / self.scale
-        return estimate_and_quantiles(np.exp(-np.maximum(rarity, 0)), level)
+        draws = [tail.share_above(chance) for tail in self.plausible]
+        return _spanning(self.line.share_above(chance), draws, level)
+
+
+def _least_squares(scores: Floats, queries: int) -> ParetoTail:
+    """Regress -log(share above) on the scores (last axis), as the paper does, and invert the line."""
+    ranks = np.arange(1, scores.shape[-1] + 1)
+    rarity = -np.log(ranks / queries)
+    centred = scores - scores.mean(axis=-1, keepdims=True)
+    scale = (centred**2).sum(axis=-1) / (centred @ rarity)
+    return ParetoTail(scores.mean(axis=-1) - scale * rarity.mean(), scale, shape=0)
+
+
+def _spanning(value: Floats, draws: list[Floats], level: float) -> Floats:
+    """Value, low and high, where the ends hold the value and the interval of each set of draws."""
+    ends = np.append(np.quantile(draws, tails(level), axis=1), value)
+    return np.array([value, ends.min(), ends.max()])

@@ -6,23 +6,38 @@ import numpy as np
 
 from breakcurve.stats.arrays import Floats, Ints, budget_grid
 
+Band = Callable[[Ints], Floats]  # budgets -> rows of value, low and high
+FIRST_POINTS, FURTHER_POINTS = 12, 8  # budgets tried at once, since a few cost little more than one
 
-def budgets_reaching(band: Callable[[Ints], Floats], target: float, limit: int) -> tuple[float, float, float]:
-    """The least whole budget at which a rising curve reaches `target`: value, low and high.
 
-    `band` gives rows of value, low and high. Infinity stands for "not within `limit`".
+def budgets_reaching(band: Band, target: float, limit: int) -> tuple[float, float, float]:
+    """The least whole budget at which a rising curve reaches `target`, by inverting its band.
+
+    Returns
+    -------
+    value, low, high : float
+        Infinity stands for "not within `limit`".
+
+    Examples
+    --------
+    >>> budgets_reaching(lambda n: np.outer([0.01, 0.001, 0.02], n), target=0.5, limit=100)
+    (50.0, 25.0, inf)
     """
-    coarse = budget_grid(limit, 12)
-    # The top of the band gets there first.
-    value, high, low = (_refine(band, row, target, coarse, rates) for row, rates in enumerate(band(coarse)))
-    return value, min(low, value), max(high, value)
+    grid = budget_grid(limit, FIRST_POINTS)
+    value, by_bottom, by_top = (
+        _search(band, row, target, grid, rates) for row, rates in enumerate(band(grid))
+    )
+    return value, min(by_top, value), max(by_bottom, value)
 
 
-def _refine(band: Callable[[Ints], Floats], row: int, target: float, grid: Ints, rates: Floats) -> float:
-    while len(reached := np.flatnonzero(rates >= target - 1e-12)):
-        first = reached[0]
+def _search(band: Band, row: int, target: float, grid: Ints, rates: Floats) -> float:
+    """Narrow the grid around the first budget at which one row reaches `target`, until it has no gap."""
+    while True:
+        reached = rates >= target - 1e-12  # allows for rounding error
+        if not reached.any():
+            return np.inf
+        first = reached.argmax()
         if first == 0 or grid[first] - grid[first - 1] == 1:
             return float(grid[first])
-        grid = budget_grid(grid[first], 8, start=grid[first - 1])
+        grid = budget_grid(grid[first], FURTHER_POINTS, start=grid[first - 1])
         rates = band(grid)[row]
-    return np.inf

@@ -1,7 +1,8 @@
-"""Populations of any shape on the grid of chances: the likeliest one, and the extremes among the plausible.
+"""Mixtures of any shape on a grid: the likeliest one, and the extremes among those nearly as likely.
 
-Both are found by a primal-dual interior-point method (Boyd and Vandenberghe, chapter 11), written
-out because SciPy's optimisers take longer to import than this takes to run.
+Both are convex problems, solved by a primal-dual interior-point method (Boyd and Vandenberghe, *Convex
+Optimization*, section 11.7). It is written out because no library's solver is quick enough:
+benchmarks/solvers.py times them, and the tests check this one against SciPy's.
 """
 
 from collections.abc import Callable
@@ -12,92 +13,155 @@ import numpy as np
 
 from breakcurve.stats.arrays import Floats
 
-Objective = Callable[[Floats], tuple[Floats, Floats]]  # a population per row -> values and gradients
-_MOST_STEPS = 200
+Objective = Callable[[Floats], tuple[Floats, Floats]]  # a mixture in each row -> values and gradients
+
+MOST_STEPS = 200
+LIKELIHOOD_TOLERANCE = 1e-6  # the duality gap at which to stop, in log-likelihood
+OBJECTIVE_TOLERANCE = 1e-8  # the same, in the units of the objective
+# The usual settings of such a method, of which these took the fewest steps on simulated logs.
+TO_BOUNDARY = 0.99  # the share of the way to the nearest zero that a step may go
+CENTRING = (0.02, 0.3)  # the share of the duality gap that a step aims to leave, after a full step and none
 
 
 @dataclass(frozen=True, eq=False)
 class Mixtures:
-    likelihood: Floats  # pattern x cell
-    repeats: Floats  # the behaviours with each pattern
+    """The mixtures on a grid, with the log-likelihood ``sum(repeats * log(likelihood @ shares))``.
+
+    Parameters
+    ----------
+    likelihood : array, pattern x cell
+        The likelihood of each pattern of outcomes in each cell of the grid. Rows may have any scale.
+    repeats : array
+        The number of behaviours with each pattern.
+
+    Examples
+    --------
+    Where each pattern fits one cell alone, the likeliest shares are those observed.
+
+    >>> Mixtures(np.eye(2), np.array([30.0, 10.0])).likeliest.round(3).tolist()
+    [0.75, 0.25]
+    """
+
+    likelihood: Floats
+    repeats: Floats
 
     def log_likelihood(self, shares: Floats) -> Floats:
+        """The log-likelihood of each mixture, whose shares run along the last axis."""
         return np.asarray(np.log(shares @ self.likelihood.T) @ self.repeats)
 
     @cached_property
     def likeliest(self) -> Floats:
-        """The non-parametric maximum-likelihood population (Kiefer and Wolfowitz 1956)."""
-        return self._climb(self._centre, 1e-7)
-
-    def extremes(self, objective: Objective, count: int, drop: float) -> tuple[Floats, Floats]:
-        """Maximise `count` objectives over the populations within `drop` of the best log-likelihood.
-
-        Returns each maximum, and how fast it grows with `drop`.
-        """
-        floor = self.log_likelihood(self.likeliest) - drop
-        shares = np.tile(self._climb(self._centre, drop / 4), (count, 1))
-        slack, price = self.log_likelihood(shares) - floor, np.full(count, 1 / drop)
-        duals = 1 / (4 * shares.shape[1] * shares)
-        for _ in range(_MOST_STEPS):
-            value, gradient = objective(shares)
-            gap, short = (
-                (shares * duals).sum(axis=1) + price * slack,
-                floor + slack - self.log_likelihood(shares),
-            )
-            busy = gap + price * abs(short) > 1e-9
-            if not busy.any():
-                break
-            barrier = np.maximum(0.2 * gap, price * short)[:, None] / (shares.shape[1] + 1)
-            score, curvature = self._derivatives(shares)
-            pull = gradient + price[:, None] * score + barrier / shares
-            pull -= (pull * shares).sum(axis=1, keepdims=True)  # changes no step, and saves digits
-            free, uphill = _newton(price[:, None, None] * curvature, duals / shares, pull, score)
-            wanted = barrier[:, 0] / price - slack
-            d_price = (wanted + short - (score * free).sum(axis=1)) / (
-                (score * uphill).sum(axis=1) + slack / price
-            )
-            d_shares = free + d_price[:, None] * uphill
-            now = np.column_stack([shares, duals, price, slack])
-            d_duals = (barrier - duals * d_shares) / shares - duals
-            step = np.column_stack([d_shares, d_duals, d_price, wanted - slack / price * d_price])
-            now += busy[:, None] * _inside(now, step)
-            (shares, duals), price, slack = np.hsplit(now[:, :-2], 2), now[:, -2], now[:, -1]
-        return value + gap, price
+        """The non-parametric maximum-likelihood mixture (Kiefer and Wolfowitz 1956)."""
+        return self._central_path[-1]
 
     @cached_property
-    def _centre(self) -> Floats:
+    def _central_path(self) -> list[Floats]:
+        """Ever likelier mixtures, each as spread out as its likelihood allows."""
         cells = self.likelihood.shape[1]
-        return self._climb(np.full(cells, 1 / cells), 0.5, self.repeats.sum())
-
-    def _climb(self, start: Floats, gap: float, start_gap: float = 0.5) -> Floats:
-        """The most spread-out population within about `gap` of the best log-likelihood."""
-        shares, cells = start[None], len(start)
-        duals = start_gap / cells / shares
-        for _ in range(_MOST_STEPS):
-            barrier = max(0.2 * np.vdot(shares, duals), gap) / cells
-            score, curvature = self._derivatives(shares)
-            (d_shares,) = _newton(curvature, duals / shares, score + barrier / shares)
-            now = np.hstack([shares, duals])
-            step = np.hstack([d_shares, (barrier - duals * d_shares) / shares - duals])
-            shares, duals = np.hsplit(now + _inside(now, step), 2)
-            if barrier <= gap / cells and abs(step / now).max() < 0.3:
+        shares = np.full((1, cells), 1 / cells)
+        duals = np.full((1, cells), self.repeats.sum())  # the Lagrange multipliers of shares >= 0
+        length, path = np.zeros((1, 1)), []
+        for _ in range(MOST_STEPS):
+            score, information = self._derivatives(shares)
+            shortfall = score.max()  # by concavity, no mixture gains more log-likelihood than this
+            path.append(shares[0])
+            if shortfall < LIKELIHOOD_TOLERANCE:
                 break
-        return np.asarray(shares[0])
+            gap = max(np.vdot(shares, duals), shortfall / 100)  # which must not close long before the rest
+            barrier = _centring(length) * gap / cells
+            (d_shares,) = _newton_steps(information, duals / shares, score + barrier / shares)
+            d_duals = (barrier - duals * d_shares) / shares - duals
+            length = _step_length(d_shares / shares)
+            shares = shares + length * d_shares
+            duals = duals + _step_length(d_duals / duals) * d_duals
+        return path
+
+    def extremes(self, objective: Objective, count: int, drop: float) -> tuple[Floats, Floats]:
+        """Maximise some objectives over the mixtures within `drop` of the highest log-likelihood.
+
+        Parameters
+        ----------
+        objective : callable
+            From one mixture for each objective (count x cell) to their values and gradients.
+        count : int
+            The number of objectives.
+        drop : float
+            For a profile-likelihood interval, half the square of its normal quantile.
+
+        Returns
+        -------
+        maxima : array
+            Each errs upwards, by `OBJECTIVE_TOLERANCE` at most.
+        multipliers : array
+            The Lagrange multiplier of the constraint: how fast each maximum grows with `drop`.
+        """
+        cells = self.likelihood.shape[1]
+        floor = self.log_likelihood(self.likeliest) - drop
+        well_inside = floor + drop / 2
+        start = next(shares for shares in self._central_path if self.log_likelihood(shares) > well_inside)
+        shares = np.tile(start, (count, 1))
+        duals = 1 / (4 * cells * shares)
+        slack = self.log_likelihood(shares)[:, None] - floor
+        multiplier = np.full((count, 1), 1 / drop)
+        length = np.zeros((count, 1))
+
+        for _ in range(MOST_STEPS):
+            values, gradient = objective(shares)
+            gap = _dot(shares, duals) + multiplier * slack
+            violation = floor + slack - self.log_likelihood(shares)[:, None]
+            unsolved = gap + multiplier * np.abs(violation) > OBJECTIVE_TOLERANCE
+            if not unsolved.any():
+                break
+            barrier = np.maximum(_centring(length) * gap, multiplier * violation) / (cells + 1)
+
+            # The shares' step is linear in the multiplier's, which the constraint then fixes.
+            score, information = self._derivatives(shares)
+            lagrangian_gradient = gradient + multiplier * score + barrier / shares
+            lagrangian_gradient -= _dot(lagrangian_gradient, shares)  # changes no step, and saves digits
+            curvature = multiplier[:, None] * information
+            at_fixed, per_unit = _newton_steps(curvature, duals / shares, lagrangian_gradient, score)
+            to_centre = barrier / multiplier - slack
+            needed = to_centre + violation - _dot(score, at_fixed)
+            d_multiplier = needed / (_dot(score, per_unit) + slack / multiplier)
+            d_shares = at_fixed + d_multiplier * per_unit
+            d_duals = (barrier - duals * d_shares) / shares - duals
+            d_slack = to_centre - slack / multiplier * d_multiplier
+
+            # A solved problem stays put, so that no result depends on the others.
+            length = unsolved * _step_length(d_shares / shares, d_slack / slack)
+            dual_length = unsolved * _step_length(d_duals / duals, d_multiplier / multiplier)
+            shares = shares + length * d_shares
+            duals = duals + dual_length * d_duals
+            multiplier = multiplier + dual_length * d_multiplier
+            slack = slack + length * d_slack
+        return values + gap[:, 0], multiplier[:, 0]
 
     def _derivatives(self, shares: Floats) -> tuple[Floats, Floats]:
-        """The gradient of the log-likelihood, less the part that all cells share, and minus its Hessian."""
+        """The log-likelihood's derivative towards each cell, and minus its Hessian."""
         relative = self.likelihood / (shares @ self.likelihood.T)[..., None]
         return self.repeats @ (relative - 1), (relative.mT * self.repeats) @ relative
 
 
-def _newton(curvature: Floats, diagonal: Floats, *pulls: Floats) -> Floats:
-    """The step that answers each pull while the shares go on summing to 1."""
+def _newton_steps(curvature: Floats, diagonal: Floats, *gradients: Floats) -> Floats:
+    """For each gradient, the Newton step under which the shares go on summing to 1."""
     matrix = curvature + diagonal[:, None] * np.eye(diagonal.shape[1])
-    solved = np.linalg.solve(matrix, np.stack([np.ones_like(diagonal), *pulls], axis=-1))
-    level, steps = solved[..., 0], np.moveaxis(solved[..., 1:], -1, 0)
-    return np.asarray(steps - level * (steps.sum(axis=-1) / level.sum(axis=-1))[..., None])
+    right_sides = np.array([np.ones_like(diagonal), *gradients])  # side x problem x cell
+    solved = np.linalg.solve(matrix, right_sides.transpose(1, 2, 0)).transpose(2, 0, 1)
+    totals = solved.sum(axis=2, keepdims=True)
+    return np.asarray(solved[1:] - solved[0] * totals[1:] / totals[0])
 
 
-def _inside(now: Floats, step: Floats) -> Floats:
-    """As much of each row's step as keeps it positive."""
-    return np.asarray(step / np.maximum((-step / now).max(axis=1, keepdims=True) / 0.95, 1))
+def _step_length(*relative_steps: Floats) -> Floats:
+    """As much of each row's step, up to all of it, as keeps every variable positive."""
+    steepest_fall = -np.concatenate(relative_steps, axis=1).min(axis=1, keepdims=True)
+    return np.asarray(1 / np.maximum(steepest_fall / TO_BOUNDARY, 1))
+
+
+def _centring(last_length: Floats) -> Floats:
+    after_full, after_none = CENTRING
+    return after_none + (after_full - after_none) * last_length
+
+
+def _dot(a: Floats, b: Floats) -> Floats:
+    """The dot product of each row, as a column."""
+    return np.asarray(np.vecdot(a, b)[:, None])

@@ -3,41 +3,72 @@
 import numpy as np
 from scipy.special import betaln
 
-from breakcurve.stats.arrays import Floats, Ints
+from breakcurve.stats.arrays import Bools, Floats, Ints
+
+LEAST_LOG10_ODDS = 2  # against a common divisor being a coincidence, before it is taken for a batch
 
 
 def batch_size(hits: Ints, made: Ints) -> int:
-    """The batch in which a stopped run sampled: the common divisor of the depths where it stopped."""
+    """The batch in which a stopped run sampled: the common divisor of the depths where it stopped.
+
+    Examples
+    --------
+    >>> batch_size(hits=np.array([2, 1, 0]), made=np.array([20, 60, 100]))
+    20
+    """
     stops = made[(hits > 0) & (made < made.max())]
-    divisor = int(np.gcd.reduce(stops)) or 1
-    no_coincidence = hits.max() > 1 or (len(stops) - 2) * np.log10(divisor) > 2
-    return divisor if no_coincidence else 1
+    divisor = max(int(np.gcd.reduce(stops)), 1)
+    # Any two depths have some divisor. Each further depth shares it by chance once in `divisor` times.
+    log10_odds = (len(stops) - 2) * np.log10(divisor)
+    if hits.max() > 1 or log10_odds > LEAST_LOG10_ODDS:
+        return divisor
+    return 1
 
 
 def stopped_at_hit(hits: Ints, made: Ints, after_first_hit: Ints | None) -> bool:
     """Whether uneven depths are likelier under "stop at a hit" than under "depth ignores outcomes".
 
-    Both accounts share the factor p^hits (1 - p)^misses, so the behaviours' rates cancel. What is
-    left is how well each explains the depths and, where order is unknown, where the hits may lie.
+    It is a likelihood ratio. Both accounts share the factor p^hits (1 - p)^misses, so the behaviours'
+    rates cancel. What is left is how well each explains the depths and where the hits may lie.
+
+    Parameters
+    ----------
+    hits, made : array
+        Each behaviour's hits, and the attempts made on it.
+    after_first_hit : array or None
+        The attempts that followed each first hit, where the order is known.
     """
     broken = hits > 0
     if not broken.any():
         return False
     if after_first_hit is not None and not after_first_hit[broken].any():
         return True  # nothing ever follows a hit, so a per-attempt rate cannot be trusted
-    # Hits lie in a last window of attempts: a batch or, if longer, those still in flight at the first hit.
-    batch = batch_size(hits, made)
-    window = max(batch, hits.max() if after_first_hit is None else after_first_hit[broken].max() + 1)
-    evidence = 0.0 if window == batch else -broken.sum() * np.log(window)
-    if after_first_hit is None:
-        span = np.minimum(window, made[broken])
-        evidence += np.sum(_log_choose(span, hits[broken]) - _log_choose(made[broken], hits[broken]))
+    return bool(_log_ratio_of_hits(hits, made, after_first_hit) + _log_ratio_of_depths(broken, made) > 0)
 
-    # The unbroken behaviours show the caps. A stopped run must get as far as each hit under them.
-    caps, depth_share = np.sort(made[~broken]), _occurrences(made) / len(made)
-    reached = (len(caps) - np.searchsorted(caps, made[broken]) + 1) / (len(caps) + 1)
+
+def _log_ratio_of_hits(hits: Ints, made: Ints, after_first_hit: Ints | None) -> float:
+    """A stopped run's hits lie in a last window: a batch or, if longer, the attempts then in flight."""
+    broken, batch = hits > 0, batch_size(hits, made)
+    in_flight = hits.max() if after_first_hit is None else after_first_hit[broken].max() + 1
+    window = max(batch, in_flight)
+    log_ratio = 0.0
+    if window > batch:  # each behaviour could have stopped anywhere in it
+        log_ratio -= broken.sum() * np.log(window)
+    if after_first_hit is None:  # of all the orders of its hits, only those within the window fit
+        within = _log_choose(np.minimum(window, made[broken]), hits[broken])
+        log_ratio += np.sum(within - _log_choose(made[broken], hits[broken]))
+    return float(log_ratio)
+
+
+def _log_ratio_of_depths(broken: Bools, made: Ints) -> float:
+    """The unbroken show the caps on depth. A stopped run must get as far as each hit under them."""
+    depth_share = _occurrences(made) / len(made)
+    caps = np.sort(made[~broken])
+    caps_as_deep = len(caps) - np.searchsorted(caps, made[broken])
+    reached = (caps_as_deep + 1) / (len(caps) + 1)
+    # Each cap is predicted from the others, smoothed by one observation from all the depths.
     cap_share = (_occurrences(made[~broken]) - 1 + depth_share[~broken]) / max(len(caps), 1)
-    return bool(evidence + np.log(reached).sum() + np.log(cap_share).sum() > np.log(depth_share).sum())
+    return float(np.log(reached).sum() + np.log(cap_share).sum() - np.log(depth_share).sum())
 
 
 def _occurrences(values: Ints) -> Ints:
