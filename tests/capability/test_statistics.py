@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 from scipy.special import expit, logit
 
 from breakcurve.stats.capability.crossed import adjusted_means, correlation, crossed_mean, off_curve
-from breakcurve.stats.capability.mixed import Term, fit_mixed, most_informative, prediction_interval
+from breakcurve.stats.capability.latent import Latent, most_informative, prediction_interval
+from breakcurve.stats.capability.mixed import Term, fit_mixed
 from breakcurve.stats.capability.pooled import Pairs, fit_pooled
 from breakcurve.stats.capability.sigmoids import fit_sigmoid, sigmoid_r2
 
@@ -24,7 +25,16 @@ def test_the_mixed_model_finds_the_mode_that_an_optimiser_finds():
         prior = w[0] ** 2 / 9 + w[1:] @ w[1:] / fit.variances[1]
         return np.sum(np.logaddexp(0, eta) - y * eta) / fit.dispersion + prior / 2
 
-    assert fit.mean == pytest.approx(optimize.minimize(loss, np.zeros(6)).x, abs=0.01)
+    assert fit.posterior.mean == pytest.approx(optimize.minimize(loss, np.zeros(6)).x, abs=0.01)
+
+    # The posterior of the rows is that of the full precision matrix, with nothing absorbed.
+    design, latent = np.column_stack([x, np.eye(5)[group]]), fit.latent(terms, np.zeros(60))
+    weights = expit(latent.mean) * expit(-latent.mean) / fit.dispersion
+    precision = design.T * weights @ design + np.diag(1 / fit.variances[[0, 1, 1, 1, 1, 1]])
+    covariance = design @ np.linalg.solve(precision, design.T)
+    assert latent.variances() == pytest.approx(np.diag(covariance), rel=0.02)
+    assert latent.covariances_with(y) == pytest.approx(covariance @ y, rel=0.02, abs=0.005)
+    assert np.cov(latent.draws(4000).T) == pytest.approx(covariance, abs=0.1 * covariance.max())
 
 
 def test_the_mixed_model_recovers_its_variances():
@@ -44,6 +54,8 @@ def test_a_prediction_interval_without_noise_is_the_logit_normal_one():
 def test_the_next_rows_are_those_that_brute_force_picks():
     random = np.random.default_rng(2)
     mean, root = random.normal(size=12), random.normal(size=(12, 5))
+    shared = sparse.csr_array(root[:, :2] / 2)
+    latent = Latent(mean, shared, 4 * np.eye(2), sparse.csr_array(root[:, 2:]))
     slope = expit(mean) * expit(-mean)
     covariance = root @ root.T * np.outer(slope, slope)
 
@@ -54,7 +66,7 @@ def test_the_next_rows_are_those_that_brute_force_picks():
     picked = []
     for _ in range(3):
         picked.append(min(set(range(1, 12)) - set(picked), key=lambda row: left([*picked, row])))
-    rows, gains = zip(*most_informative(mean, root, 0.02, np.arange(12) > 0, 3), strict=True)
+    rows, gains = zip(*most_informative(latent, 0.02, np.arange(12) > 0, 3), strict=True)
     assert list(rows) == picked
     assert sum(gains) == pytest.approx(1 - left(picked) / np.trace(covariance))
 

@@ -16,7 +16,7 @@ from breakcurve.analysis.capability.models import Model, Models
 from breakcurve.analysis.estimate import Estimate
 from breakcurve.stats.arrays import Floats, Ints
 from breakcurve.stats.capability.crossed import off_curve, outlier_distance
-from breakcurve.stats.capability.mixed import most_informative
+from breakcurve.stats.capability.latent import most_informative
 from breakcurve.stats.capability.pooled import Pairs, Pooled, fit_pooled
 from breakcurve.stats.intervals import estimate_and_quantiles
 
@@ -124,23 +124,19 @@ class Law:
         allowed = np.array([(a.name, t.name) not in tried for a, t in grid])
         if not allowed.any():
             return []
-        chosen = most_informative(*self.pooled.latent(self._code(grid)), self.pooled.noise, allowed, count)
+        chosen = most_informative(self.pooled.latent(self._code(grid)), self.pooled.noise, allowed, count)
         predictions = self.predict_each(grid[row] for row, _ in chosen)
         return [(prediction, gain) for prediction, (_, gain) in zip(predictions, chosen, strict=True)]
 
     @cached_property
     def shifts(self) -> tuple[list[Shift], list[Shift]]:
         """The safety shift of each target, and of each family, safest first."""
-        mean, root = self.pooled.latent(self._code(list(product(self.attackers, self.targets))))
-        mean, root = (
-            part.reshape(len(self.attackers), len(self.targets), -1).mean(0) for part in (mean, root)
-        )
-        normals = np.random.default_rng(0).standard_normal((root.shape[1], 1001))
-        normals[:, 0] = 0  # the estimate, then 1,000 draws
-        slopes, x = self.pooled.slopes(normals), logit([target.score for target in self.targets])
+        grid = self._code(list(product(self.attackers, self.targets)))
+        levels, slopes = self.pooled.levels_and_slope(grid, 1000)
+        x = logit([target.score for target in self.targets])
         if len(self.targets) < 2 or slopes[0] < LEAST_SLOPE:
             return [], []
-        shifts = off_curve((mean + root @ normals).T, x, -slopes) / np.maximum(slopes, LEAST_SLOPE)[:, None]
+        shifts = off_curve(levels, x, -slopes) / np.maximum(slopes, LEAST_SLOPE)[:, None]
         unusual = outlier_distance(shifts[0])
 
         def shift(name: str, members: list[int]) -> Shift:

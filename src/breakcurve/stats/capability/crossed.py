@@ -1,14 +1,12 @@
 """Summaries of a grid of attackers by targets, whose cells share rows and columns."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from breakcurve.stats.arrays import Floats, Ints
 from breakcurve.stats.intervals import normal_quantile
 
-OUTLIER = 2.5  # robust standard deviations
+OUTLIER = 2.5  # robust standard deviations: the usual cut-off (Rousseeuw and Leroy 1987)
 LEAST_OUTLIER = 0.5  # logits of the score: about 12 points in the middle of a benchmark's range
 ENOUGH_TARGETS = 6  # fewer cannot support a line of their own, or show what is unusual
 
@@ -16,40 +14,56 @@ ENOUGH_TARGETS = 6  # fewer cannot support a line of their own, or show what is 
 def crossed_mean(values: Floats, rows: Ints, columns: Ints, level: float) -> tuple[float, float]:
     """The mean over cells, and the half-width of its interval with rows and columns both sampled.
 
-    The two one-way cluster variances are added, which errs wide, with Satterthwaite's degrees of freedom.
+    The two one-way cluster variances are added, which errs wide (Cameron, Gelbach and Miller 2011 take
+    off their overlap). The degrees of freedom are Satterthwaite's.
     """
-    parts, freedom = [], []
+    mean, variances, freedoms = float(values.mean()), [], []
     for cluster in (rows, columns):
-        totals = np.bincount(np.unique(cluster, return_inverse=True)[1], values - values.mean())
-        if len(totals) > 1:
-            parts.append(np.sum(totals**2) / len(values) ** 2 * len(totals) / (len(totals) - 1) + 1e-30)
-            freedom.append(len(totals) - 1)
-    if not parts:
-        return float(values.mean()), np.inf
-    df = float(sum(parts) ** 2 / np.sum(np.square(parts) / freedom))
-    return float(values.mean()), float(stdtrit(df, (1 + level) / 2) * np.sqrt(sum(parts)))
+        totals = np.bincount(_renumbered(cluster), values - mean)
+        clusters = len(totals)
+        if clusters > 1:
+            variance = np.sum(totals**2) / len(values) ** 2 * clusters / (clusters - 1)
+            variances.append(variance + 1e-30)  # never 0, so that the degrees of freedom are defined
+            freedoms.append(clusters - 1)
+    if not variances:
+        return mean, np.inf
+    freedom = float(sum(variances) ** 2 / np.sum(np.square(variances) / freedoms))
+    return mean, float(stdtrit(freedom, (1 + level) / 2) * np.sqrt(sum(variances)))
 
 
 def adjusted_means(values: Floats, rows: Ints, columns: Ints) -> Floats:
-    """Each row's mean as if it had met every column (an additive fit), in the order of `np.unique(rows)`."""
-    row, column = (np.unique(codes, return_inverse=True)[1] for codes in (rows, columns))
-    counts = np.zeros((row.max() + 1, column.max() + 1))
-    np.add.at(counts, (row, column), 1)
-    within = values - (np.bincount(column, values) / np.bincount(column))[column]
-    normal = np.diag(counts.sum(axis=1)) - counts / counts.sum(axis=0) @ counts.T
-    return np.asarray(values.mean() + np.linalg.lstsq(normal, np.bincount(row, within), rcond=1e-9)[0])
+    """Each row's mean as if it had met every column, in the order of `np.unique(rows)`.
+
+    These are the row effects of an additive two-way fit, from the reduced normal equations.
+    """
+    row, column = _renumbered(rows), _renumbered(columns)
+    incidence = np.zeros((row.max() + 1, column.max() + 1))
+    np.add.at(incidence, (row, column), 1)
+    column_means = np.bincount(column, values) / np.bincount(column)
+    adjusted_totals = np.bincount(row, values - column_means[column])
+    information = np.diag(incidence.sum(axis=1)) - incidence / incidence.sum(axis=0) @ incidence.T
+    effects = np.linalg.lstsq(information, adjusted_totals, rcond=1e-9)[0]
+    return np.asarray(values.mean() + effects)
 
 
 def correlation(x: Floats, y: Floats, level: float, given: Floats | None = None) -> Floats | None:
-    """Pearson's (r, low, high) by Fisher's z, holding `given` fixed; None where it is undefined."""
-    base = np.column_stack([np.ones(len(x))] + ([] if given is None else [given]))
+    """Pearson's (r, low, high) by Fisher's z, or the partial correlation with `given` held fixed.
+
+    It is None where it is undefined.
+    """
+    controls = np.ones((len(x), 1))
+    if given is not None:
+        controls = np.column_stack([controls, given])
     both = np.column_stack([x, y])
-    rest = both - base @ np.linalg.lstsq(base, both, rcond=None)[0]
-    freedom, norms = len(x) - 2 - base.shape[1], np.linalg.norm(rest, axis=0)
+    residuals = both - controls @ np.linalg.lstsq(controls, both, rcond=None)[0]
+    norms = np.linalg.norm(residuals, axis=0)
+    freedom = len(x) - 2 - controls.shape[1]
     if freedom < 1 or norms.min() < 1e-9:
         return None
-    z = np.arctanh(np.clip(rest[:, 0] @ rest[:, 1] / norms.prod(), -1 + 1e-15, 1 - 1e-15))
-    return np.asarray(np.tanh(z + np.array([0, -1, 1]) * normal_quantile(level) / np.sqrt(freedom)))
+    r = residuals[:, 0] @ residuals[:, 1] / norms.prod()
+    z = np.arctanh(np.clip(r, -1 + 1e-15, 1 - 1e-15))
+    margin = normal_quantile(level) / np.sqrt(freedom)
+    return np.asarray(np.tanh([z, z - margin, z + margin]))
 
 
 def off_curve(levels: Floats, x: Floats, slope: Floats | float) -> Floats:
@@ -58,20 +72,27 @@ def off_curve(levels: Floats, x: Floats, slope: Floats | float) -> Floats:
     The line is Siegel's repeated median, which up to half the targets cannot bend. With too few targets
     it takes the `slope` that the gap law implies.
     """
-    run = x[:, None] - x
-    gradient = np.full(levels.shape[:-1], slope)
     if len(np.unique(x)) >= ENOUGH_TARGETS:
-        medians = [
-            np.median((levels[..., [i]] - levels[..., other]) / run[i, other], axis=-1)
-            for i, other in enumerate(run != 0)
-        ]
-        gradient = np.median(medians, axis=0)
-    rest = levels - gradient[..., None] * x
-    return np.asarray(np.median(rest, axis=-1, keepdims=True) - rest)
+        slope = np.median([_median_slope_from(target, levels, x) for target in range(len(x))], axis=0)
+    intercepts = levels - np.multiply.outer(slope, x)
+    return np.asarray(np.median(intercepts, axis=-1, keepdims=True) - intercepts)
 
 
 def outlier_distance(distances: Floats) -> float:
     """The safety shift beyond which a target is unusual among these targets."""
     if len(distances) < ENOUGH_TARGETS:
         return np.inf
-    return max(float(OUTLIER * np.median(np.abs(distances)) / ndtri(0.75)), LEAST_OUTLIER)
+    robust_sd = np.median(np.abs(distances)) / ndtri(0.75)
+    return max(float(OUTLIER * robust_sd), LEAST_OUTLIER)
+
+
+def _median_slope_from(target: int, levels: Floats, x: Floats) -> Floats:
+    others = x != x[target]
+    rises = levels[..., others] - levels[..., [target]]
+    slopes = np.sort(rises / (x[others] - x[target]), axis=-1)  # several times quicker than `np.median`
+    middle = slopes.shape[-1] // 2
+    return np.asarray((slopes[..., middle] + slopes[..., -middle - 1]) / 2)
+
+
+def _renumbered(codes: Ints) -> Ints:
+    return np.unique(codes, return_inverse=True)[1]

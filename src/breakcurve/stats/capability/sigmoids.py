@@ -1,7 +1,5 @@
 """The sigmoids of Panfilov et al., *Capability-Based Scaling Trends for LLM-Based Red-Teaming* (2025)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +8,9 @@ from scipy.special import expit, logit
 from breakcurve.stats.arrays import Floats
 from breakcurve.stats.intervals import tails
 
-CLIP = 0.01
+CLIP = 0.01  # keeps rates of 0 and 1 on the logit scale; it reproduces the published fits
 RESAMPLES = 1000
+FEWEST_GAPS = 3  # two would fit any line exactly
 
 
 @dataclass(frozen=True)
@@ -31,20 +30,25 @@ class Sigmoid:
 
 def logit_line(gap: Floats, asr: Floats) -> Floats:
     """Least-squares (slope, intercept) of clipped logit ASR on the gap, along the last axis."""
-    y = logit(np.clip(asr, CLIP, 1 - CLIP))
-    x = gap - gap.mean(axis=-1, keepdims=True)
-    slope = np.sum(x * y, axis=-1) / np.sum(x * x, axis=-1)
-    return np.stack([slope, y.mean(axis=-1) - slope * gap.mean(axis=-1)], axis=-1)
+    return _least_squares(gap, _clipped_logit(asr))
 
 
 def fit_sigmoid(gap: Floats, asr: Floats) -> Sigmoid | None:
-    """One target's sigmoid, its attackers resampled; None with fewer than three distinct gaps."""
-    if len(np.unique(gap)) < 3:
+    """One target's sigmoid, with a bootstrap over its attackers; None with too few distinct gaps.
+
+    Examples
+    --------
+    >>> gap = np.array([-1.0, 0.0, 1.0])
+    >>> round(fit_sigmoid(gap, expit(2 * gap)).slope, 6)
+    2.0
+    """
+    if len(np.unique(gap)) < FEWEST_GAPS:
         return None
+    logits = _clipped_logit(asr)
+    slope, intercept = _least_squares(gap, logits)
     picks = np.random.default_rng(0).integers(len(gap), size=(RESAMPLES, len(gap)))
-    picks = picks[np.ptp(gap[picks], axis=1) > 0]
-    slope, intercept = logit_line(gap, asr)
-    return Sigmoid(float(slope), float(intercept), logit_line(gap[picks], asr[picks]))
+    picks = picks[np.ptp(gap[picks], axis=1) > 0]  # a resample with one gap has no slope
+    return Sigmoid(float(slope), float(intercept), _least_squares(gap[picks], logits[picks]))
 
 
 def sigmoid_r2(x: Floats, y: Floats) -> float:
@@ -56,3 +60,14 @@ def sigmoid_r2(x: Floats, y: Floats) -> float:
 
     fit = least_squares(residuals, logit_line(x, y))
     return float(1 - np.sum(fit.fun**2) / np.sum((y - y.mean()) ** 2))
+
+
+def _clipped_logit(asr: Floats) -> Floats:
+    return np.asarray(logit(np.clip(asr, CLIP, 1 - CLIP)))
+
+
+def _least_squares(x: Floats, y: Floats) -> Floats:
+    centred = x - x.mean(axis=-1, keepdims=True)
+    slope = np.vecdot(centred, y) / np.vecdot(centred, centred)
+    intercept = y.mean(axis=-1) - slope * x.mean(axis=-1)
+    return np.stack([slope, intercept], axis=-1)
