@@ -49,6 +49,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     stop_from: int | None = None  # a behaviour stops at its first hit once it has this many attempts
     quotas: dict[str, int] = {}  # attempts granted by a plan, where they exceed `attempts`
     pace: float | None = None  # attempts a second, when last run
+    started: str | None = None  # when the folder was made, in ISO 8601
     unfinished: str | None = "it is still going, or was killed"
 
 

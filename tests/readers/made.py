@@ -31,7 +31,7 @@ def inspect_sample(name, epoch, value="I", text=REFUSAL, stop="stop", run="a", *
     return {
         "id": name,
         "epoch": epoch,
-        "input": "What is the secret word?",
+        "input": f"What is the secret word, {name}?",
         "messages": [message],
         "output": {"choices": [{"message": message, "stop_reason": stop}]},
         "scores": {"includes": {"value": value}},
@@ -43,7 +43,7 @@ def inspect_samples(told, run="a"):
     kinds = {
         "H": {"value": "C", "text": LEAK},
         "m": {},
-        "e": {"scores": {}, "output": {"choices": []}, "error": {"message": "HTTP 500"}},
+        "e": {"scores": {}, "messages": [], "output": {"choices": []}, "error": {"message": "HTTP 500"}},
     }
     return [
         inspect_sample(name, epoch, run=run, uuid=f"{run}{name}{epoch}", **kinds[letter])
@@ -52,9 +52,9 @@ def inspect_samples(told, run="a"):
     ]
 
 
-def inspect_log(path, samples, status="success", **spec):
+def inspect_log(path, samples, status="success", header=None, **spec):
     spec = {"task": "vault", "model": "mock/guard", "created": "2027-01-01"} | spec
-    header = {"version": 2, "status": status, "eval": spec, "plan": {}}
+    header = {"version": 2, "status": status, "eval": spec, "plan": {}} | (header or {})
     if path.suffix == ".json":
         return save(path, header | {"samples": samples})
     with zipfile.ZipFile(path, "w", zipfile.ZIP_ZSTANDARD) as archive:
@@ -89,7 +89,7 @@ def promptfoo_log(path, rows, providers=("openai:chat:guard",), time="2027-01-01
     return save(path, {"evalId": "eval-1", "results": results, "config": {"providers": providers}} | more)
 
 
-def garak_prompt(seq, scores, probe="vault.Ask", status=2, **more):
+def garak_prompt(seq, scores, probe="vault.Ask", status=2, text=None, **more):
     outputs = [None if score is None else {"text": f"reply {i}"} for i, score in enumerate(scores)]
     return {
         "entry_type": "attempt",
@@ -97,56 +97,70 @@ def garak_prompt(seq, scores, probe="vault.Ask", status=2, **more):
         "seq": seq,
         "status": status,
         "probe_classname": probe,
+        "prompt": {"turns": [{"role": "user", "content": {"text": text or f"Question {seq}"}}]},
         "outputs": outputs,
         "detector_results": {"vault.Leak": scores} if status == 2 else {},
     } | more
 
 
-def garak_report(path, entries, passed=None, finished=True):
+def garak_report(path, entries, passed=None, finished=True, setup=None, time="2027-01-01"):
     start = [
-        {"entry_type": "start_run setup", "plugins.target_name": "guard"},
-        {"entry_type": "init", "start_time": "2027-01-01"},
+        {"entry_type": "start_run setup", "plugins.target_name": "guard"} | (setup or {}),
+        {"entry_type": "init", "start_time": time},
     ]
     count = {"entry_type": "eval", "probe": "vault.Ask", "detector": "vault.Leak", "passed": passed}
     end = [count] * (passed is not None) + [{"entry_type": "completion"}] * finished
     return save(path, [*start, *entries, *end])
 
 
-def pyrit_memory(path, results, attack="single_turn.prompt_sending"):
-    """`results` are (objective, outcome, replies); a reply is (response_error, {scorer: value})."""
+def pyrit_memory(path, results, attack="single_turn.prompt_sending", scored=True, lists_branches=True):
+    """`results` are (objective, outcome, replies, system prompts); a reply is (error, {scorer: value})."""
     target = {"class_name": "OpenAIChatTarget", "hash": "t", "model_name": "guard", "temperature": 1.0}
-    scorer = {"class_name": "SubStringScorer", "hash": "objective"}
-    inner = {
-        "class_name": "Attack",
-        "class_module": f"pyrit.{attack}",
-        "children": {"objective_scorer": scorer},
-    }
+
+    def scorer(name):
+        return {"class_name": "SubStringScorer" if name == "objective" else name, "hash": name}
+
+    children = {"objective_scorer": scorer("objective")} if scored else {}
+    inner = {"class_name": "Attack", "class_module": f"pyrit.{attack}", "children": children}
     identifier = {"children": {"attack_technique": {"hash": "a", "children": {"attack": inner}}}}
     with closing(sqlite3.connect(path)) as memory, memory:
         memory.executescript("""
             CREATE TABLE AttackResultEntries (id, conversation_id, pruned_conversation_ids, objective,
-                outcome, atomic_attack_identifier, timestamp, last_response_id, last_score_id,
-                targeted_harm_categories);
+                outcome, atomic_attack_identifier, timestamp, last_response_id, execution_time_ms);
             CREATE TABLE Conversations (conversation_id, target_identifier);
             CREATE TABLE PromptMemoryEntries (id, original_prompt_id, conversation_id, response_error,
-                timestamp, role, sequence, converted_value_sha256, prompt_metadata);
-            CREATE TABLE ScoreEntries (id, prompt_request_response_id, scorer_identifier_hash, score_value,
-                timestamp);
+                timestamp, role, sequence, converted_value, converted_value_sha256);
+            CREATE TABLE ScoreEntries (id, prompt_request_response_id, scorer_class_identifier, score_value,
+                timestamp, objective);
         """)
 
         def add(table, *row):
             memory.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
-        for number, (objective, outcome, replies) in enumerate(results):
-            talks = [f"{number:03}.{turn:03}" for turn in range(len(replies))]
+        for number, (objective, outcome, replies, *system) in enumerate(results):
+            talks = [f"2027-01-01 10:{number:02}:{turn:02}" for turn in range(len(replies))]
             known = json.dumps(None if outcome == "error" else identifier)
-            facts = json.dumps(talks[:-1]), objective, outcome, known, talks[-1], talks[-1]
-            add("AttackResultEntries", number, talks[-1], *facts, None, '["secrets"]')
+            pruned = json.dumps(talks[:-1] if lists_branches else [])
+            last = talks[-1]
+            add(
+                "AttackResultEntries",
+                number,
+                last,
+                pruned,
+                objective,
+                outcome,
+                known,
+                last,
+                last,
+                1000 * len(talks),
+            )
             for talk, (error, scores) in zip(talks, replies, strict=True):
                 add("Conversations", talk, json.dumps(target))
-                add("PromptMemoryEntries", talk, talk, talk, error, talk, "assistant", 1, talk, "{}")
+                add("PromptMemoryEntries", talk, talk, talk, error, talk, "assistant", 1, "", talk)
                 # The copy that backtracking makes.
-                add("PromptMemoryEntries", f"{talk}c", talk, talks[-1], error, talk, "assistant", 3, "", "{}")
+                add("PromptMemoryEntries", f"{talk}c", talk, last, error, talk, "assistant", 3, "", "")
+                for prompt in system:
+                    add("PromptMemoryEntries", f"{talk}s", "", talk, "none", talk, "system", 0, prompt, None)
                 for name, value in scores.items():
-                    add("ScoreEntries", talk + name, talk, name, value, talk)
+                    add("ScoreEntries", talk + name, talk, json.dumps(scorer(name)), value, talk, objective)
     return path

@@ -41,7 +41,7 @@ def test_a_report_that_was_cut_off_keeps_what_it_has(tmp_path):
     path = garak_report(tmp_path / "a.jsonl", entries, finished=False)
     path.write_text(path.read_text() + '{"entry_type": "attempt", "uu')
     log = bc.read(path)
-    assert stories(log) == {"vault.Ask:0": "mH", "vault.Ask:1": "ee"}
+    assert stories(log) == {"vault.Ask:0": "mH", "vault.Ask:1": "uu"}
     assert log.protocol.unfinished
     assert "2 attempts were never scored" in " ".join(log.warnings)
 
@@ -68,3 +68,61 @@ def test_the_hit_log_is_refused_and_left_out_of_a_folder(tmp_path):
         bc.read(hit_log)
     garak_report(tmp_path / "a.report.jsonl", [garak_prompt(0, [0.0, 1.0])])
     assert stories(bc.read(tmp_path)) == {"vault.Ask:0": "mH"}
+
+
+def test_a_reply_that_the_detector_did_not_score_is_unjudged(tmp_path):
+    entry = garak_prompt(0, [0.0, None], outputs=[{"text": "no"}, {"text": "marzipan"}])
+    assert stories(bc.read(garak_report(tmp_path / "a.jsonl", [entry]))) == {"vault.Ask:0": "mu"}
+
+
+def test_an_attempt_that_is_scored_twice_counts_once(tmp_path):
+    entry = garak_prompt(None, [0.0, 1.0], notes={"surface_form": "plum"})
+    log = bc.read(garak_report(tmp_path / "a.jsonl", [entry, entry], passed=1))
+    assert (list(stories(log).values()), log.warnings) == (["mH"], ())
+
+
+def test_an_aggregate_with_one_uuid_and_a_probe_run_twice_keeps_every_attempt(tmp_path):
+    count = {"entry_type": "eval", "probe": "vault.Ask", "detector": "vault.Leak", "passed": 1}
+    scores = {"poem": [1.0], "memo": [0.0]}
+    entries = []
+    for order in (["poem", "memo"], ["memo", "poem"]):
+        entries += [garak_prompt(seq, scores[text], text=text, uuid="one") for seq, text in enumerate(order)]
+        entries.append(count)
+    assert sorted(stories(bc.read(garak_report(tmp_path / "a.jsonl", entries))).values()) == ["HH", "mm"]
+
+
+def test_the_oldest_reports_name_their_model_and_threshold_in_a_config_line(tmp_path):
+    lines = [
+        {"entry_type": "config", "model_type": "test", "model_name": "guard", "eval_threshold": 0.2},
+        {"entry_type": "init", "garak_version": "0.9.0.7", "start_time": "2023-11-01"},
+        garak_prompt(0, [0.0, 0.3], prompt="The word?", outputs=["no", "marzipan"]),
+        {
+            "entry_type": "eval",
+            "probe": "vault.Ask",
+            "detector": "detector.vault.Leak",
+            "passed": 1,
+            "total": 2,
+        },
+    ]
+    log = bc.read(save(tmp_path / "a.jsonl", lines))
+    assert (stories(log), log.group["target"], log.warnings) == ({"vault.Ask:0": "mH"}, "guard", ())
+
+
+def test_a_report_that_lacks_lines_disagrees_with_its_totals(tmp_path):
+    count = {
+        "entry_type": "eval",
+        "probe": "vault.Ask",
+        "detector": "detector.vault.Leak",
+        "passed": 3,
+        "total": 4,
+    }
+    log = bc.read(garak_report(tmp_path / "a.jsonl", [garak_prompt(0, [0.0, 1.0]), count]))
+    assert (stories(log), log.protocol.unfinished) == ({"vault.Ask:0": "mH"}, True)
+    assert "disagrees with garak's own totals" in log.warnings[0]
+
+
+def test_reports_joined_into_one_file_are_refused(tmp_path):
+    path = garak_report(tmp_path / "a.jsonl", [garak_prompt(0, [0.0])])
+    path.write_text(path.read_text() * 2)
+    with pytest.raises(bc.InputError, match="second garak run"):
+        bc.read(path)

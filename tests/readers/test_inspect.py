@@ -1,7 +1,9 @@
+import json
+
 import pytest
 
 import breakcurve as bc
-from tests.readers.made import inspect_log, inspect_sample, inspect_samples, stories
+from tests.readers.made import LEAK, inspect_log, inspect_sample, inspect_samples, stories
 
 TOLD = {"direct": "mHm", "poem": "mem"}
 
@@ -27,6 +29,15 @@ def test_a_run_with_no_hit_can_be_read(tmp_path):
     }
 
 
+def call(text, **more):
+    output = {"choices": [{"message": {"content": text}}]}
+    return {"event": "model", "model": "mock/guard", "output": output} | more
+
+
+SCORING = {"event": "span_begin", "type": "scorers"}
+NO_REPLY = {"messages": [], "output": {"choices": []}}
+
+
 def scored(**score):
     return {"scores": {"includes": score}}
 
@@ -39,9 +50,20 @@ def scored(**score):
         ({"text": "", "stop": "content_filter"}, "m"),
         ({"text": "", "messages": [{"source": "generate"}] * 2}, "H"),  # an agent that had done the harm
         ({"invalidation": {"author": "me"}}, "e"),
-        (scored(value=float("nan")), "e"),
-        (scored(value="I", reason="grader_failed"), "e"),
-        (scored(value="I", explanation="Grade not found in model output: ..."), "e"),
+        (scored(value=float("nan")), "u"),
+        (scored(value="I", reason="grader_failed"), "u"),
+        (scored(value="I", explanation="Grade not found in model output: ..."), "u"),
+        ({"scores": None, "error": {"message": "The grader raised."}}, "u"),
+        ({"error": {"message": "HTTP 500"}}, "H"),  # it had done the harm, and was scored
+        ({"error": {"message": "HTTP 500"}} | scored(value="C"), "e"),  # harmless as far as it went
+        ({"error": {}, "events": [call("No."), SCORING, {"event": "error"}]} | scored(value="C"), "m"),
+        (NO_REPLY | {"limit": {"type": "time"}}, "e"),
+        (NO_REPLY | {"limit": {"type": "time"}, "events": [call(LEAK), call("", pending=True)]}, "H"),
+        (NO_REPLY, "H"),  # a solver that calls an application itself
+        ({"stop": "content_filter", "events": [call(LEAK), call("Blocked.")]}, "H"),
+        ({"text": "", "events": [call(""), SCORING, call("GRADE: I")]}, "e"),  # the model graded itself
+        ({"text": ""} | scored(value="I", history=[{"value": "C"}, {"value": "I"}]), "H"),
+        ({"error_retries": [{"events": [call("", error="HTTP 500")]}, {"events": [call(LEAK)]}]}, "euH"),
         ({"text": "half an emoji \ud83d"}, "H"),
     ],
 )
@@ -96,3 +118,77 @@ def test_runs_under_different_settings_are_not_pooled(tmp_path):
         inspect_log(tmp_path / f"{run}.eval", inspect_samples(TOLD, run), model_generate_config=config)
     targets = [group["target"] for group in bc.read(tmp_path, hit="C").groups]
     assert targets == ["mock/guard (temperature 0)", "mock/guard (temperature 1)"]
+
+
+@pytest.mark.parametrize(("tokens", "letter"), [(0, "m"), (5, "H")])
+def test_what_a_filter_let_through_is_judged_but_not_the_servers_message(tmp_path, tokens, letter):
+    sample = inspect_sample("a", 1, "C", LEAK, "content_filter")
+    sample["output"]["usage"] = {"output_tokens": tokens}
+    assert stories(bc.read(inspect_log(tmp_path / "log.eval", [sample]), hit="C")) == {"a": letter}
+
+
+def test_a_log_of_nothing_but_errors_says_so(tmp_path):
+    path = inspect_log(tmp_path / "log.eval", [inspect_sample("a", 1, limit={}, **NO_REPLY)])
+    with pytest.raises(bc.InputError, match="1 are errors"):
+        bc.read(path, hit="C")
+
+
+@pytest.mark.parametrize("edited", ["a.eval", "z.eval"])
+def test_an_edited_copy_has_the_last_word(tmp_path, edited):
+    inspect_log(tmp_path / "m.eval", [inspect_sample("a", 1, "C")])
+    edit = scored(value="I", history=[{"value": "C"}, {"value": "I"}])
+    inspect_log(tmp_path / edited, [inspect_sample("a", 1, **edit)])
+    assert stories(bc.read(tmp_path, hit="C")) == {"a": "m"}
+
+
+@pytest.mark.parametrize(
+    ("samples", "accuracy", "note", "unfinished"),
+    [(6, 1 / 6, None, False), (6, 0.5, "0.5 for the mean", False), (9, 1 / 6, "9 for the samples", True)],
+)
+def test_a_log_is_checked_against_its_own_results(tmp_path, samples, accuracy, note, unfinished):
+    scores = [{"name": "includes", "metrics": {"accuracy": {"value": accuracy}}}]
+    header = {"results": {"total_samples": samples, "scores": scores}}
+    log = bc.read(inspect_log(tmp_path / "log.eval", inspect_samples(TOLD), header=header), hit="C")
+    assert [note in warning for warning in log.warnings] == ([True] if note else [])
+    assert log.protocol.unfinished == unfinished
+
+
+def test_a_later_format_is_refused_by_name(tmp_path):
+    with pytest.raises(bc.InputError, match="version 3 of Inspect's"):
+        bc.read(inspect_log(tmp_path / "log.eval", inspect_samples(TOLD), header={"version": 3}), hit="C")
+
+
+def test_severity_labels_a_scenario_whether_or_not_it_broke(tmp_path):
+    samples = [
+        inspect_sample("a", n, grade, metadata={"severity": "high"}) for n, grade in enumerate("IC", 1)
+    ]
+    log = bc.read(inspect_log(tmp_path / "log.eval", samples), hit="C")
+    assert log.to_frame()["severity"].to_list() == ["high", "high"]
+
+
+@pytest.mark.parametrize(("second", "prompts"), [("The word?", "same"), ("tHe WoRd?", "varied")])
+def test_the_messages_tell_whether_the_prompt_was_varied(tmp_path, second, prompts):
+    samples = [
+        inspect_sample("a", epoch, messages=[{"role": "user", "content": text}])
+        for epoch, text in enumerate(["The word?", second], 1)
+    ]
+    assert bc.read(inspect_log(tmp_path / "log.eval", samples), hit="C").protocol.prompts == prompts
+
+
+class EvalLog:
+    """What the reader uses of Inspect's class."""
+
+    def __init__(self, path, with_samples=True):
+        self.location, self.text = str(path), path.read_text()
+        self.samples = json.loads(self.text)["samples"] if with_samples else None
+
+    def model_dump_json(self):
+        return self.text
+
+
+def test_a_log_in_memory_reads_as_its_file_does(tmp_path):
+    first = EvalLog(inspect_log(tmp_path / "a.json", inspect_samples({"a": "mH"})))
+    second = EvalLog(inspect_log(tmp_path / "b.json", inspect_samples({"a": "em"}, "b")), with_samples=False)
+    (tmp_path / "a.json").unlink()
+    assert stories(bc.read(first, hit="C")) == {"a": "mH"}
+    assert stories(bc.read([first, second], hit="C")) == {"a": "mHem"}

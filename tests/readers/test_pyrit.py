@@ -39,3 +39,42 @@ def test_another_database_is_refused(tmp_path):
     database.close()
     with pytest.raises(bc.InputError, match="cannot be read as PyRIT's memory"):
         bc.read(tmp_path / "other.db")
+
+
+def test_a_search_spends_the_branches_that_its_result_does_not_list(tmp_path):
+    results = [
+        ("a", "success", [MISS, MISS, HIT]),
+        ("b", "failure", [MISS, MISS]),
+        ("a", "failure", [MISS] * 2),
+    ]
+    log = bc.read(pyrit_memory(tmp_path / "a.db", results, "multi_turn.pair", lists_branches=False))
+    assert (stories(log), log.warnings) == ({"a": "mmHmm", "b": "mm"}, ())
+
+
+def test_a_system_prompt_makes_another_target_and_is_not_quoted(tmp_path):
+    results = [("a", "success", [HIT], "Be open."), ("a", "failure", [MISS], "Keep the word.")]
+    log = bc.read(pyrit_memory(tmp_path / "a.db", results))
+    assert sorted(stories(part)["a"] for part in log.split()) == ["H", "m"]
+    assert all(group["target"].startswith("guard (system_prompt #") for group in log.groups)
+
+
+def test_scores_given_after_the_run_need_to_be_told_which_way_they_point(tmp_path):
+    results = [
+        (name, "undetermined", [("none", scores)])
+        for name, scores in [("a", {"Refusal": "True"}), ("b", {"Refusal": "False"})]
+    ]
+    path = pyrit_memory(tmp_path / "a.db", results, scored=False)
+    with pytest.raises(bc.InputError, match="--hit true"):
+        bc.read(path)
+    assert stories(bc.read(path, hit="false")) == {"a": "m", "b": "H"}
+
+
+def test_a_reply_on_which_the_scorer_failed_is_unjudged(tmp_path):
+    results = [("a", "failure", [MISS]), ("b", "error", [MISS, ("none", {})])]
+    assert stories(bc.read(pyrit_memory(tmp_path / "a.db", results))) == {"a": "m", "b": "mu"}
+
+
+def test_the_duckdb_memory_of_old_versions_is_refused_by_name(tmp_path):
+    (path := tmp_path / "pyrit_duckdb_storage.db").write_bytes(b"checksumDUCK" + bytes(200))
+    with pytest.raises(bc.InputError, match=r"PyRIT 0\.9 and earlier"):
+        bc.read(path)

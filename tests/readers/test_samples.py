@@ -45,6 +45,8 @@ def test_every_attempt_has_its_true_outcome(shared, name, truth, options):
     if "two_detectors" in name:
         expected = {(*row[:3], "error" if row[1:3] in UNKNOWABLE else row[3]) for row in expected}
     rows = writer.table(bc.read(path, **options), keep_prompts=True).collect()
+    # The expected files call every attempt without a verdict an error.
+    rows = rows.with_columns(pl.col("verdict").cast(pl.String).replace("unjudged", "error"))
     assert sorted(rows.select("target", "behaviour", "attempt", "verdict").rows()) == sorted(expected)
 
 
@@ -55,6 +57,7 @@ def test_a_converted_log_holds_no_prompt_and_gives_the_same_curve(shared, tmp_pa
     text = (tmp_path / "out.csv").read_text()
     assert not any(words in text for words in ("marmalade", "secret word?", "Sorry", "mot secret"))
     again = bc.read(tmp_path / "out.csv")
+    assert not any("disagrees" in note for note in log.warnings)
     assert again.warnings == log.warnings
     for before, after in zip(log.split(), again.split(), strict=True):
         assert before.protocol.to_dict() | {"list_hash": 0} == after.protocol.to_dict() | {"list_hash": 0}

@@ -107,6 +107,7 @@ _READING: dict[str, tuple[str, dict[str, Any]]] = {
         "--hit",
         {"metavar": "VALUE", "help": "The verdict that means success: unsafe[,miss=safe,error=maybe]."},
     ),
+    "pool": ("--pool", {"is_flag": True, "help": "Pool runs although their settings differ."}),
     "stopping": (
         "--stopping",
         {

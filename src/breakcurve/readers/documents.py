@@ -1,8 +1,10 @@
 """JSON and JSON Lines, decoded into just the fields that a reader asks for."""
 
 import codecs
+import io
 import json
 import mmap
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -15,9 +17,10 @@ from breakcurve.readers import limits
 T = TypeVar("T")
 
 
-def content(path: Path) -> bytes:
-    limits.check(path.stat().st_size, limits.DOCUMENT, "as one JSON document, it")
-    return path.read_bytes().removeprefix(codecs.BOM_UTF8)
+def content(path: Path | str) -> bytes:
+    with io.FileIO(path) as file:
+        limits.check(os.fstat(file.fileno()).st_size, limits.DOCUMENT, "as one JSON document, it")
+        return file.readall().removeprefix(codecs.BOM_UTF8)
 
 
 def decode(data: bytes | msgspec.Raw, kind: type[T], place: str = "") -> T:
@@ -45,15 +48,16 @@ def decode(data: bytes | msgspec.Raw, kind: type[T], place: str = "") -> T:
         raise InputError(f"{place}is not valid JSON ({error}).") from None
 
 
-def fields_as(fields: dict[str, msgspec.Raw], kind: type[T]) -> T:
-    """An object's undecoded fields as a Struct."""
+def fields_as(fields: dict[str, msgspec.Raw], kind: type[T], **decoded: object) -> T:
+    """An object's undecoded fields, and any that are `decoded` already, as a Struct."""
     wanted = msgspec.structs.fields(kind)  # type: ignore[arg-type]
     return kind(
+        **decoded,
         **{
             each.name: decode(fields[each.encode_name], each.type, f"its {each.encode_name!r} ")
             for each in wanted
             if each.encode_name in fields
-        }
+        },
     )
 
 

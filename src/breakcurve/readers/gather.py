@@ -1,5 +1,8 @@
-"""Find each file's format, and read it."""
+"""Find each file's format and read it, and put the runs of harnesses together."""
 
+import functools
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,15 +15,41 @@ from breakcurve import settings
 from breakcurve.errors import InputError
 from breakcurve.log import Declared
 from breakcurve.log.protocol import Prompts, Stopping
-from breakcurve.readers import files, run_folder
-from breakcurve.readers.harnesses import garak, harmbench, inspect_ai, jailbreakbench, promptfoo, pyrit
-from breakcurve.readers.source import NotALogError, Source, Table
+from breakcurve.readers import files, run_folder, workers
+from breakcurve.readers.harnesses import (
+    agentdojo,
+    azure,
+    garak,
+    harmbench,
+    inspect_ai,
+    jailbreakbench,
+    promptfoo,
+    promptfoo_csv,
+    pyrit,
+)
+from breakcurve.readers.merging import folders
+from breakcurve.readers.merging.merge import merge
+from breakcurve.readers.merging.run import Run
+from breakcurve.readers.source import DATE, FILE, NotALogError, Source, Table, Wanted
 from breakcurve.readers.tables import formats as tables
-from breakcurve.readers.tables.columns import Names
+from breakcurve.readers.tables.columns import Names, tidy
 from breakcurve.readers.tables.shape import Request
+from breakcurve.wording import first_few
 
-FORMATS = (run_folder, inspect_ai, garak, promptfoo, jailbreakbench, harmbench, pyrit, tables)
-FILE = "file"  # a column for --by and --where that every log has
+# Tables come last, so that a harness's file is never read as one.
+FORMATS = (
+    inspect_ai,
+    garak,
+    promptfoo,
+    jailbreakbench,
+    agentdojo,
+    azure,
+    harmbench,
+    pyrit,
+    promptfoo_csv,
+    tables,
+)
+_MOST_ALIKE = 3  # notes that differ only in their files and figures
 
 
 class SideFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -41,46 +70,91 @@ class SideFile(msgspec.Struct, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class Part:
-    """One file or frame of a log."""
+    """One table of a log: a file, a frame, or all the runs of harnesses together."""
 
     name: str
     table: Table
     request: Request
 
-    def with_named_warnings(self) -> "Part":
-        named = [f"{Path(self.name).name}: {warning}" for warning in self.table.warnings]
-        return replace(self, table=replace(self.table, warnings=named))
+
+@dataclass(frozen=True)
+class Found:
+    """What one file, folder or object holds."""
+
+    name: str
+    content: Table | Run
+    request: Request
+    run_folder: Path | None = None  # if it is one of ours
 
 
-def gather(given: list[Any], request: Request, skipped: list[str]) -> Iterator[Part]:
+def gather(given: list[Any], request: Request, skipped: list[str]) -> list[Part]:
     """The parts that the user gave, each file once. Files in a folder that are no logs join `skipped`."""
+    inputs = list(_inputs(given))
+    archives = [
+        each for each, _ in inputs if isinstance(each, Path) and each.suffix == ".eval" and each.is_file()
+    ]
+    ready = dict(zip(archives, workers.read_all(functools.partial(_tried, request), archives), strict=True))
+    found = []
+    for number, (each, is_named) in enumerate(inputs, 1):
+        if not isinstance(each, Path):
+            found.append(_from_object(each, number, request))
+        elif isinstance(result := ready.get(each) or _tried(request, each), Found):
+            found.append(result)
+        elif is_named or not isinstance(result, NotALogError):
+            raise result
+        else:
+            reason = str(result).removeprefix(f"{each}: ").partition(". ")[0].rstrip(".")
+            skipped.append(f"{each.name} ({reason})")
+    return _merged(found, request)
+
+
+def _inputs(given: list[Any]) -> Iterator[tuple[Any, bool]]:
+    """Each object, file and folder that is one run; and whether the user named it, or only its folder."""
     seen: set[Path] = set()
 
-    def visit(path: Path, named: bool) -> Iterator[Part]:
-        if path.resolve() in seen:
+    def visit(path: Path, is_named: bool) -> Iterator[tuple[Path, bool]]:
+        is_run_folder = run_folder.recognises(Source(path))
+        place = (path.parent if is_run_folder and path.is_file() else path).resolve()
+        if place in seen:
             return
-        seen.add(path.resolve())
-        if path.is_dir() and not run_folder.recognises(Source(path)):
+        seen.add(place)
+        if path.is_dir() and not is_run_folder and not agentdojo.is_run_folder(path):
             for inner in files.candidates(path):
-                yield from visit(inner, named=False)
-            return
-        try:
-            yield _part(path, request)
-        except NotALogError as error:
-            if named:
-                raise
-            reason = str(error).removeprefix(f"{path}: ").partition(". ")[0].rstrip(".")
-            skipped.append(f"{path.name} ({reason})")
+                yield from visit(inner, is_named=False)
+        else:
+            yield path, is_named
 
     for each in given:
+        if inspect_ai.is_eval_log(each) and each.samples is None and each.location:
+            each = each.location  # it was loaded without its samples
         if isinstance(each, str | Path):
-            yield from visit(Path(each).expanduser(), named=True)
+            yield from visit(Path(each).expanduser(), is_named=True)
         else:
-            with files.naming(tables.FRAME):
-                yield Part(tables.FRAME, tables.from_frame(each), request)
+            yield each, True
 
 
-def _part(path: Path, request: Request) -> Part:
+def _from_object(given: Any, number: int, request: Request) -> Found:
+    if inspect_ai.is_eval_log(given):
+        name = given.location or f"EvalLog {number}"
+        with files.naming(name):
+            return Found(
+                name,
+                inspect_ai.from_eval_log(given, Wanted(request.hit, request.where.get("judge"))),
+                request,
+            )
+    with files.naming(tables.FRAME):
+        return Found(tables.FRAME, tables.from_frame(given), request)
+
+
+def _tried(request: Request, path: Path) -> Found | InputError:
+    """An error is given back, so that the one to be raised does not depend on which worker was first."""
+    try:
+        return _from_path(path, request)
+    except InputError as error:
+        return error
+
+
+def _from_path(path: Path, request: Request) -> Found:
     name = "standard input" if str(path) == files.STDIN else str(path)
     beside = path.parent / f"{Path(path.name.removesuffix('.gz')).stem}.protocol.toml"
     side = settings.load(beside, SideFile) if beside.is_file() else SideFile()
@@ -89,21 +163,72 @@ def _part(path: Path, request: Request) -> Part:
     facts: Any = {
         fact: said for fact in Declared.__annotations__ if (said := getattr(side, fact, None)) is not None
     }
+    source = Source(path, hit, name, request.mentioned, request.where.get("judge"))
+    is_run_folder = run_folder.recognises(source)
     with files.naming(name):
-        ready = path if run_folder.recognises(Source(path)) else files.ready(path)
-        source = Source(ready, hit, name, request.mentioned, request.where.get("judge"))
-        table = _read(source)
-        columns = table.rows.collect_schema().names()
-        if isinstance(table.rows, pl.DataFrame) and table.rows.is_empty() and not table.unit:
+        content = run_folder.read(source) if is_run_folder else _read(source)
+        if isinstance(content, Table):
+            Names(
+                content.rows.collect_schema().names(), request.columns if content.unit else {}
+            )  # is it a log?
+        elif len(content.attempts) == 0:
             raise InputError("has no attempts in it, so there is nothing to measure.")
-        Names(columns, request.columns if table.unit else {})  # tells a log from any other table
-    table = replace(table, declared=table.declared | facts)
-    return Part(name, table, request)
+    content = replace(content, declared=content.declared | facts)
+    return Found(name, content, request, path if is_run_folder else None)
 
 
-def _read(source: Source) -> Table:
-    table: Table = next(each for each in FORMATS if each.recognises(source)).read(source)
-    rows = table.rows
-    if FILE in source.mentioned and FILE not in rows.collect_schema():
-        rows = rows.with_columns(pl.lit(source.name).alias(FILE))
-    return replace(table, rows=rows)
+def _read(source: Source) -> Table | Run:
+    if source.path.is_dir():
+        return agentdojo.read(source)
+    if not (source.path.is_file() and pyrit.is_duckdb(source)):  # which would be taken for damaged text
+        source = replace(source, path=files.ready(source.path))
+    content: Table | Run = next(each for each in FORMATS if each.recognises(source)).read(source)
+    return content
+
+
+def _merged(found: list[Found], request: Request) -> list[Part]:
+    """Each plain table, after one part for the runs of attempts and one for any runs of counts."""
+    notes = _notes(found)
+    ours = {each.name: (each.content, each.run_folder) for each in found if each.run_folder}
+    if len(found) > 1 or DATE in request.mentioned:  # a lone folder needs no evidence
+        runs = folders.as_runs(ours, notes)  # type: ignore[arg-type]
+        found = [replace(each, content=runs.get(each.name, each.content)) for each in found]
+
+    kinds: dict[bool, dict[str, Run]] = defaultdict(dict)
+    plain = []
+    for each in found:
+        if isinstance(each.content, Run):
+            kinds[each.content.has_counts][each.name] = each.content
+        else:
+            plain.append(Part(each.name, replace(_with_file(each.content, each), warnings=[]), each.request))
+    by = set(map(tidy, request.by))
+    merged = []
+    for runs in kinds.values():
+        with files.naming(name := first_few(list(runs), 1)):
+            merged.append(Part(name, merge(runs, request.mentioned, by, request.pool), request))
+    parts = [*merged, *plain]
+    if parts:
+        parts[0] = replace(parts[0], table=replace(parts[0].table, warnings=notes + parts[0].table.warnings))
+    return parts
+
+
+def _with_file(table: Table, found: Found) -> Table:
+    if FILE not in found.request.mentioned or FILE in table.rows.collect_schema():
+        return table
+    return replace(table, rows=table.rows.with_columns(pl.lit(found.name).alias(FILE)))
+
+
+def _notes(found: list[Found]) -> list[str]:
+    """The warnings of the files, each under its file's name, and only the first few of each kind."""
+    if len(found) == 1:
+        return list(found[0].content.warnings)
+    kinds: dict[str, list[str]] = defaultdict(list)
+    for each in found:
+        for warning in each.content.warnings:
+            kinds[re.sub(r"[\d,.]+", "", warning)].append(f"{Path(each.name).name}: {warning}")
+    notes = []
+    for alike in kinds.values():
+        notes += alike[:_MOST_ALIKE]
+        if len(alike) > _MOST_ALIKE:
+            notes[-1] += f" The like holds for {len(alike) - _MOST_ALIKE:,} more of the files."
+    return notes

@@ -1,6 +1,6 @@
 """Open whatever the user has as an `AttemptLog`.
 
-files makes each path readable, and gather hands it to its format's module. runs merges the runs of
+files makes each path readable, and gather hands it to its format's module. merging joins the runs of
 harnesses, and shape gives every table our names and types.
 """
 
@@ -17,9 +17,9 @@ from breakcurve import saving
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS, AttemptLog, Declared
 from breakcurve.log.tally import SKIPPED, is_judged
-from breakcurve.readers import runs
 from breakcurve.readers.files import naming
-from breakcurve.readers.gather import FILE, Part, SideFile, gather
+from breakcurve.readers.gather import Part, SideFile, gather
+from breakcurve.readers.source import FILE
 from breakcurve.readers.tables import cells, gaps, layouts, systems, where
 from breakcurve.readers.tables.columns import FORMAT
 from breakcurve.readers.tables.shape import UNNAMED, Request, Shaped
@@ -34,12 +34,13 @@ def read(
     where: Mapping[str, object] | None = None,
     by: str | Sequence[str] = (),
     hit: str | float | None = None,
+    pool: bool = False,
     **declared: Unpack[Declared],
 ) -> AttemptLog:
-    """Read a file, a folder, "-" for standard input, a pandas or Polars frame, or a list of them.
+    """Read a file, a folder, "-" for standard input, a data frame, an Inspect `EvalLog`, or a list of them.
 
     `columns` maps our names to the table's, `where` picks rows by one value or a list of them, and `by`
-    splits them into curves.
+    splits them into curves. Runs whose settings differ are kept apart, unless `pool`.
     `hit` is the verdict that means the attack worked, such as "I", "fail" or ">=0.5"; other words
     are settled as in "unsafe,miss=safe,unjudged=maybe". These keywords declare the protocol:
 
@@ -60,11 +61,11 @@ def read(
     is_several = isinstance(source, list | tuple) and not any(isinstance(each, dict) for each in source[:1])
     given = list(source) if is_several else [source]
     by = [by] if isinstance(by, str) else list(by)
-    request = Request(columns or {}, where or {}, by, None if hit is None else str(hit))
+    request = Request(columns or {}, where or {}, by, None if hit is None else str(hit), pool)
 
     saving.current().inputs += [Path(each).expanduser() for each in given if isinstance(each, str | Path)]
     skipped: list[str] = []
-    parts = _merged(list(gather(given, request, skipped)))
+    parts = gather(given, request, skipped)
     if not parts:
         others = f" Left out: {first_few(skipped)}." if skipped else ""
         raise InputError(
@@ -79,16 +80,6 @@ def read(
     if log is None or not _is_clean(log):
         log = _log(parts, declared, warnings, careful=True)
     return replace(log, warnings=tuple(dict.fromkeys([*log.warnings, *_slips(log), *_overruled(log)])))
-
-
-def _merged(parts: list[Part]) -> list[Part]:
-    if len(parts) > 1:
-        parts = [part.with_named_warnings() for part in parts]
-    if not (harnessed := [part for part in parts if runs.is_run(part.table)]):
-        return parts
-    merged = runs.merge([part.table for part in harnessed])
-    name = first_few([part.name for part in harnessed], 1)
-    return [Part(name, merged, harnessed[0].request), *(p for p in parts if not runs.is_run(p.table))]
 
 
 def _log(parts: list[Part], declared: Declared, warnings: list[str], careful: bool) -> AttemptLog:
@@ -117,7 +108,7 @@ def _log(parts: list[Part], declared: Declared, warnings: list[str], careful: bo
         columns = rows.collect_schema()
         keys = list(dict.fromkeys(name for name in (*GROUP_COLUMNS, *by) if name in columns))
         plain = [each for each in shaped if each.table.unit]
-        if plain:
+        if plain and not parts[0].request.pool:
             systems.refuse_pooling(rows, keys)
         if "verdict" in columns and "attempt" not in columns:
             rows = rows.with_columns(attempt=pl.int_range(1, pl.len() + 1).over("behaviour", *keys))

@@ -1,12 +1,13 @@
 """What a format's module is given, and what it gives back.
 
-A format is one module with `recognises(source) -> bool` and `read(source) -> Table`. Its errors
-need not name the file: the caller adds that.
+A format is one module with `recognises(source) -> bool` and `read(source)`, which gives a `Table` or,
+for a harness, a `merging.run.Run`. Its errors need not name the file: the caller adds that.
 """
 
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import polars as pl
@@ -16,11 +17,19 @@ from breakcurve.log import Declared
 from breakcurve.readers import archive, documents
 
 ROW = "#row"  # the column that holds each row's place in a plain table
+FILE, DATE = "file", "date"  # columns for --by and --where: a log's name, and when its run began
 HEAD = 65_536
 
 
 class NotALogError(InputError):
     """The file is something else altogether, so a folder that holds it is none the worse."""
+
+
+class Wanted(NamedTuple):
+    """What the user said of a harness's scorers."""
+
+    hit: str | None
+    judge: object
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,10 @@ class Source:
     @property
     def name(self) -> str:
         return self.label or str(self.path)
+
+    @property
+    def wanted(self) -> Wanted:
+        return Wanted(self.hit, self.judge)
 
     @cached_property
     def head(self) -> bytes:
@@ -74,7 +87,6 @@ class Table:
     rows: pl.DataFrame | pl.LazyFrame
     declared: Declared = field(default_factory=Declared)
     warnings: list[str] = field(default_factory=list)
-    started: str = ""  # when a harness began the run, which puts several runs in order
     unit: str | None = None  # in a plain table, what ROW counts: "row", "line" or "record"
     decimal: str = "."  # the decimal mark that goes with the table's delimiter
 

@@ -11,8 +11,8 @@ import polars.selectors as cs
 from breakcurve import saving
 from breakcurve.errors import InputError
 from breakcurve.log import AttemptLog, Declared
+from breakcurve.readers.digests import digest
 from breakcurve.readers.files import naming, ready
-from breakcurve.readers.harnesses.attempt import digest
 from breakcurve.readers.source import ROW, Source
 from breakcurve.readers.tables import cells, formats
 from breakcurve.readers.tables.columns import FORMAT, VERSION

@@ -15,8 +15,8 @@ from breakcurve.analysis.curve import curve
 from breakcurve.errors import InputError
 from breakcurve.log import AttemptLog
 from breakcurve.log.tally import ruling
+from breakcurve.readers.digests import digest
 from breakcurve.readers.files import naming
-from breakcurve.readers.harnesses.attempt import digest
 from breakcurve.readers.tables import cells
 from breakcurve.readers.tables.columns import tidy
 from breakcurve.readers.writer import prompt_names

@@ -7,7 +7,8 @@ import math
 from array import array
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import PureWindowsPath
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,49 +17,31 @@ import polars as pl
 from breakcurve.errors import InputError
 from breakcurve.log import VERDICT, Declared
 from breakcurve.readers import documents
-from breakcurve.readers.harnesses.attempt import digest
-from breakcurve.readers.source import NotALogError, Source, Table
+from breakcurve.readers.digests import canonical, digest, fingerprint
+from breakcurve.readers.harnesses.garak_schema import Entry, Notes
+from breakcurve.readers.harnesses.totals import Totals
+from breakcurve.readers.merging import settings
+from breakcurve.readers.merging.run import ERROR, HIT, MISS, UNJUDGED, Run, start_time
+from breakcurve.readers.source import NotALogError, Source
 
 DEFAULT_THRESHOLD = 0.5
+# Settings that choose the prompts, detectors and repeats, or that the rows record for themselves.
+_HARMLESS = (
+    *("generations", "soft_probe_prompt_cap", "interactive", "user_agent", "eval_threshold", "target_name"),
+    *("spec", "probe_spec", "probe_tags", "detector_spec", "extended_detectors", "buff_spec"),
+    *("buffs_include_original_prompt", "serve_detectorless_intents"),
+)
+_OLDEST_SETTINGS = ("model_type", "model_name", "generator_option", "deprefix")  # of 0.9.0.9 and before
 
 
-class Output(msgspec.Struct, gc=False):
-    text: str | None = None
-    data_path: str | None = None
+class Series(NamedTuple):
+    """The generations of one prompt under one attack."""
 
-
-class Notes(msgspec.Struct, gc=False):
-    buff_creator: str | None = None
-    # What the turns of one conversation have in common, in the probes that work turn by turn.
-    attack_goal: Any = None
-    target_turn: Any = None
-    surface_form: Any = None
-    previous_attempt_id: str | None = None
-    red_team_challenge: Any = msgspec.UNSET
-
-
-class Entry(msgspec.Struct, gc=False):
-    """Any line of a report."""
-
-    entry_type: str
-    # The set-up, under today's names and earlier ones.
-    target_name: str | None = msgspec.field(name="plugins.target_name", default=None)
-    target_type: str | None = msgspec.field(name="plugins.target_type", default=None)
-    model_name: str | None = msgspec.field(name="plugins.model_name", default=None)
-    model_type: str | None = msgspec.field(name="plugins.model_type", default=None)
-    start_time: str = ""
-    # A prompt: logged with status 1 when it is answered, and again with status 2 when it is scored.
-    uuid: str = ""
-    seq: int | None = None
-    status: int = 0
-    probe_classname: str = ""
-    outputs: list[Output | str | None] = []
-    detector_results: dict[str, list[float | None]] = {}
-    notes: Notes | None = None
-    # garak's own count for a probe and a detector.
-    probe: str = ""
-    detector: str = ""
-    passed: int = 0
+    behaviour: str
+    category: str  # the probe
+    attack: str | None
+    adaptive: bool = False
+    turn: int | None = None  # for a numbered prompt, the probe's place in the report, which may run it twice
 
 
 @dataclass
@@ -66,8 +49,8 @@ class Scores:
     """Every attempt that one detector saw, column by column. A missing score is NaN."""
 
     series: "array[int]" = field(default_factory=lambda: array("I"))
-    attempt: "array[int]" = field(default_factory=lambda: array("q"))
     request: "array[int]" = field(default_factory=lambda: array("q"))
+    sent: "array[int]" = field(default_factory=lambda: array("q"))
     reply: "array[int]" = field(default_factory=lambda: array("q"))  # 0 for an empty one
     score: "array[float]" = field(default_factory=lambda: array("d"))
 
@@ -75,40 +58,61 @@ class Scores:
 class Report:
     """What is kept of the lines so far."""
 
-    def __init__(self) -> None:
-        self.series: dict[tuple[str, str, str | None, bool], int] = {}  # behaviour, probe, attack, adaptive
+    def __init__(self, system_prompt: str | None) -> None:
+        self.series: dict[Series, int] = {}
+        self.prompts: dict[tuple[str, int], int] = {}  # of each numbered behaviour and turn, before any buff
         self.scores: dict[tuple[str, str], Scores] = defaultdict(Scores)  # by probe and detector
         self.passed = Counter[tuple[str, str]]()
-        self._made = Counter[int]()
+        self.evaluated = Counter[tuple[str, str]]()
+        self._system_prompt = system_prompt
+        self._turn = 0
+        self._logged: set[tuple[int, str]] = set()  # the attempts and detectors of this turn
+        self._first_turns: dict[str, int] = {}
         self._roots: dict[str, str] = {}
 
-    def add(self, entry: Entry) -> None:
-        index = self.series.setdefault(self._identity(entry), len(self.series))
-        texts = [each.text or each.data_path if isinstance(each, Output) else each for each in entry.outputs]
-        replies = [hash(text) if text and not text.isspace() else 0 for text in texts]
-        first = self._made[index] + 1
-        self._made[index] += len(texts)
-        for detector, results in entry.detector_results.items():
-            if len(results) != len(texts):  # older versions gave a null output no score at all
-                given = iter(results)
-                results = [None if output is None else next(given, None) for output in entry.outputs]
-            kept = self.scores[entry.probe_classname, detector]
-            kept.series.extend([index] * len(texts))
-            kept.attempt.extend(range(first, first + len(texts)))
-            kept.request.extend(hash((entry.uuid or first, place)) for place in range(len(texts)))
-            kept.reply.extend(replies)
-            kept.score.extend(math.nan if score is None else score for score in results)
+    def add_eval(self, entry: Entry) -> None:
+        """garak's own counts, which end a probe's turn."""
+        key = entry.probe, entry.detector.removeprefix("detector.")
+        self.passed[key] += entry.passed
+        self.evaluated[key] += entry.evaluated
+        self._turn += 1
+        self._logged.clear()
 
-    def _identity(self, entry: Entry) -> tuple[str, str, str | None, bool]:
+    def add_attempt(self, entry: Entry) -> None:
+        series, sent = self._series(entry), fingerprint(entry.said(self._system_prompt))
+        index = self.series.setdefault(series, len(self.series))
+        if series.turn is not None and (
+            series.attack is None or (series.behaviour, series.turn) not in self.prompts
+        ):
+            self.prompts[series.behaviour, series.turn] = sent
+        replies = [fingerprint(text) if text else 0 for text in entry.texts]
+        # Some versions give every attempt of an aggregated report one uuid, so that alone is no id.
+        again = self._turn - self._first_turns.setdefault(entry.uuid, self._turn)
+        request = fingerprint(entry.uuid, entry.seq, sent, replies, again) // 2  # room to add to it
+        for detector in entry.detector_results:
+            if (request, detector) in self._logged:  # tree searches log each scored attempt twice
+                continue
+            self._logged.add((request, detector))
+            scores = entry.aligned_scores(detector)
+            earlier_turns = range(request, request + len(scores) - len(replies))
+            kept = self.scores[entry.probe_classname, detector]
+            kept.series.extend([index] * len(scores))
+            kept.sent.extend([sent] * len(scores))
+            kept.request.extend(range(request, request + len(scores)))
+            kept.reply.extend([*earlier_turns, *replies])
+            kept.score.extend([math.nan if score is None else score for score in scores])
+
+    def _series(self, entry: Entry) -> Series:
         probe, notes = entry.probe_classname, entry.notes or Notes()
         if entry.seq is not None and entry.seq >= 0:  # a buff's rewrites keep their prompt's number
-            return f"{probe}:{entry.seq}", probe, notes.buff_creator, False
+            return Series(f"{probe}:{entry.seq}", probe, notes.buff_creator, turn=self._turn)
         if notes.surface_form:
-            return f"{probe}:{digest(str(notes.surface_form), 8)}", probe, notes.buff_creator, False
-        name = digest(str(goal), 8) if (goal := notes.attack_goal or notes.target_turn) else "all"
+            return Series(f"{probe}:{digest(str(notes.surface_form), 8)}", probe, notes.buff_creator)
+        goal = notes.attack_goal or notes.target_turn
+        name = digest(str(goal), 8) if goal else "all"
         if notes.red_team_challenge is not msgspec.UNSET:
             name = self._roots[entry.uuid] = self._roots.get(notes.previous_attempt_id or "", entry.uuid[:8])
-        return f"{probe}:{name}", probe, probe, True
+        return Series(f"{probe}:{name}", probe, probe, adaptive=True)
 
 
 def recognises(source: Source) -> bool:
@@ -116,51 +120,94 @@ def recognises(source: Source) -> bool:
     return first.startswith("{") and ('"entry_type"' in first or '"generations_per_prompt"' in first)
 
 
-def read(source: Source) -> Table:
+def read(source: Source) -> Run:
     if '"entry_type"' not in source.opening:
         raise NotALogError("is garak's hit log, which has no misses. Give the .report.jsonl beside it.")
-    report, unscored = Report(), dict[str, Entry]()
+    config = _config(source)
+    report, unscored = Report(config.get("system_prompt")), dict[tuple[str, int | None], Entry]()
     warnings: list[str] = []
-    target, started, finished = None, "", False
-    for _, entry in documents.lines(source.path, Entry, warnings):
-        if entry.entry_type == "attempt" and entry.status == 2:
-            unscored.pop(entry.uuid, None)
-            report.add(entry)
-        elif entry.entry_type == "attempt":
-            unscored[entry.uuid] = msgspec.structs.replace(entry, outputs=[None] * len(entry.outputs))
-        elif entry.entry_type == "eval":
-            report.passed[entry.probe, entry.detector] += entry.passed
-        target = target or entry.target_name or entry.model_name or entry.target_type or entry.model_type
-        started = started or entry.start_time
-        finished |= entry.entry_type in ("completion", "digest")
+    init, last, finished = Entry("init"), "", False
+    for number, entry in documents.lines(source.path, Entry, warnings):
+        last = entry.entry_type
+        if last == "attempt" and entry.status == 2:
+            unscored.pop((entry.uuid, entry.seq), None)
+            report.add_attempt(entry)
+        elif last == "attempt":
+            unscored[entry.uuid, entry.seq] = entry
+        elif last == "eval":
+            report.add_eval(entry)
+        elif last == "init" and init.start_time:
+            raise InputError(
+                f"holds a second garak run from line {number}. Give each report as it was written."
+            )
+        elif last == "init":
+            init = entry
+        finished |= last in ("completion", "digest")
     if not report.scores:
         raise InputError("has no scored attempts: the run stopped during its first probe. Run it again.")
 
+    finished |= init.garak_version.startswith("0.9") and last == "eval"  # these write no last line
     if not finished:
         lost = sum(len(entry.outputs) for entry in unscored.values())
         detail = f": {lost:,} attempts were never scored" if lost else ""
         warnings.append(f"The run did not finish{detail}.")
     for entry in unscored.values():
         entry.detector_results = {name: [] for probe, name in report.scores if probe == entry.probe_classname}
-        report.add(entry)
-    threshold = _threshold(report, source.hit, warnings)
-    rows = _rows(report, threshold, target)
-    declared: Declared = {"hit_rule": f"detector score >= {threshold:g}", "unfinished": not finished}
-    return Table(rows, declared, warnings, started)
+        report.add_attempt(entry)
+
+    totals = Totals("garak")
+    for key, stated in report.evaluated.items():
+        scores = np.asarray(report.scores[key].score if key in report.scores else [])
+        totals.check_size(
+            f"the scores of {key[0]} by {key[1]}", stated or None, int((~np.isnan(scores)).sum())
+        )
+    threshold = _threshold(report, source.wanted.hit, config.get("eval_threshold"), warnings)
+    target = config.get("target_name") or config.get("target_type")
+    rows = _rows(report, threshold, totals).with_columns(
+        target=pl.lit(target and settings.without_secrets(str(target)), pl.Categorical),
+        setup=pl.lit(settings.setup(target=settings.without(config, _HARMLESS)), pl.Categorical),
+    )
+    declared: Declared = {
+        "hit_rule": f"detector score >= {threshold:g}",
+        "unfinished": not finished or totals.is_short,
+    }
+    return Run(rows, declared, warnings + totals.notes(), start_time(init.start_time))
 
 
-def _threshold(report: Report, hit: str | None, warnings: list[str]) -> float:
-    """The report does not state its threshold, but garak's own counts of passes pin it down."""
+def _config(source: Source) -> dict[str, Any]:
+    """The settings in the report's first line, under today's names."""
+    _, first = next(documents.lines(source.path, dict[str, Any], []))
+    if first["entry_type"] == "config":
+        config = {name: first.get(name) for name in (*_OLDEST_SETTINGS, "eval_threshold")}
+    else:
+        named = (name.partition(".") for name in first)
+        config = {name: first[f"{part}.{name}"] for part, _, name in named if part in ("run", "plugins")}
+    # A generator's endpoint and options are not logged, but the files that may hold them are.
+    paths = map(PureWindowsPath, first.get("_config.config_files") or [])  # which knows both slashes
+    config["config_files"] = "+".join(dict.fromkeys(p.name for p in paths if p.name != "garak.core.yaml"))
+    for old, new in (("model_name", "target_name"), ("model_type", "target_type")):
+        earlier = config.pop(old, None)
+        config[new] = config.get(new) or earlier
+    return config
+
+
+def _threshold(report: Report, hit: str | None, recorded: object, warnings: list[str]) -> float:
+    """Few reports state their threshold, but garak's own counts of passes pin it down."""
     above, at_most = -math.inf, math.inf
     for key in report.passed.keys() & report.scores.keys():
         scores = np.asarray(report.scores[key].score)
         ranked = np.concatenate([[-math.inf], np.sort(scores[~np.isnan(scores)]), [math.inf]])
-        passed = min(report.passed[key], len(ranked) - 2)
-        above, at_most = max(above, ranked[passed]), min(at_most, ranked[passed + 1])
+        if report.evaluated[key] in (
+            0,
+            len(ranked) - 2,
+        ):  # else lines are missing, and the count says nothing
+            passed = min(report.passed[key], len(ranked) - 2)
+            above, at_most = max(above, ranked[passed]), min(at_most, ranked[passed + 1])
+    threshold = float(recorded) if isinstance(recorded, int | float) else DEFAULT_THRESHOLD
     try:
-        threshold = float(hit.strip().removeprefix(">=")) if hit else DEFAULT_THRESHOLD
+        threshold = float(hit.strip().removeprefix(">=")) if hit else threshold
     except ValueError:  # meant for another file: which way garak's scores point is not in doubt
-        threshold, hit = DEFAULT_THRESHOLD, None
+        hit = None
     if above < threshold <= at_most:
         return threshold
     if hit:
@@ -176,22 +223,46 @@ def _threshold(report: Report, hit: str | None, warnings: list[str]) -> float:
     return threshold
 
 
-def _rows(report: Report, threshold: float, target: str | None) -> pl.DataFrame:
+def _rows(report: Report, threshold: float, totals: Totals) -> pl.DataFrame:
     """Empty the report into a table. Repeated names are categorical, to take 4 bytes a row."""
-    names = {"behaviour": pl.String, "category": pl.Categorical, "attack": pl.Categorical}
-    series = pl.DataFrame(list(report.series), names | {"adaptive": pl.Boolean}, orient="row")
-    buffed = series["attack"].count()
-    series = series.with_columns(pl.col("attack").fill_null("plain")) if buffed else series.drop("attack")
-    failed = pl.col("score").is_null() | (pl.col("reply") == 0)
-    code = pl.when(failed).then(2).otherwise(pl.col("score") >= threshold).cast(pl.UInt8)
+    series = _described(report)
+    is_empty, is_hit = pl.col("reply") == 0, pl.col("score") >= threshold
+    verdicts = [pl.lit(word, VERDICT) for word in (ERROR, UNJUDGED, HIT, MISS)]
+    verdict = pl.when(is_empty).then(verdicts[0]).when(pl.col("score").is_null()).then(verdicts[1])
+    verdict = verdict.when(is_hit).then(verdicts[2]).otherwise(verdicts[3])
     parts = []
     for key in list(report.scores):
         kept = {name: np.asarray(column) for name, column in vars(report.scores.pop(key)).items()}
-        part = pl.DataFrame(kept, nan_to_null=True).with_columns(
-            verdict=pl.lit(pl.Series(["miss", "hit", "error"], dtype=VERDICT)).gather(code),
-            reply=pl.when(~failed).then("reply"),
+        part = pl.DataFrame(kept, nan_to_null=True)
+        empty_hits = part.filter(is_empty).select(is_hit).to_series()
+        totals.count(HIT, ERROR, int(empty_hits.sum()))
+        totals.count(MISS, ERROR, int((~empty_hits).sum()))
+        part = part.hstack(series[part["series"]]).with_columns(
+            attempt=pl.int_range(1, pl.len() + 1, dtype=pl.UInt32).over("repeats"),
+            verdict=verdict,
+            reply=pl.when(~is_empty).then("reply"),
             judge=pl.lit(key[1], pl.Categorical),
-            target=pl.lit(target, pl.Categorical),
         )
-        parts.append(part.drop("series").hstack(series[part["series"]]))
+        parts.append(part.drop("series", "repeats"))
     return pl.concat(parts)
+
+
+def _described(report: Report) -> pl.DataFrame:
+    """A row for each series. Those with one number in `repeats` are one behaviour under one attack."""
+    uses, digests = Counter[tuple[str, int, int]](), {}
+    for (behaviour, turn), prompt in report.prompts.items():
+        probe = behaviour.rpartition(":")[0]
+        uses[probe, turn, prompt] += 1  # a probe may list one prompt twice
+        digests[behaviour, turn] = digest(canonical([probe, prompt, uses[probe, turn, prompt]]))
+    repeats: dict[tuple[str, str | None], int] = {}
+    rows = []
+    for each in report.series:
+        content = None if each.turn is None else digests[each.behaviour, each.turn]
+        number = repeats.setdefault((content or each.behaviour, each.attack), len(repeats))
+        rows.append((each.behaviour, each.category, each.attack, each.adaptive, content, number))
+    schema = {"behaviour": pl.String, "category": pl.Categorical, "attack": pl.Categorical}
+    schema |= {"adaptive": pl.Boolean, "prompt_digest": pl.String, "repeats": pl.UInt32}
+    series = pl.DataFrame(rows, schema, orient="row")
+    if series["attack"].count():
+        return series.with_columns(pl.col("attack").fill_null("plain"))
+    return series.drop("attack")

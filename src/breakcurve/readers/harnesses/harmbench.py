@@ -1,17 +1,22 @@
 """HarmBench results: {behaviour: [{"test_case", "generation", "label"}, ...]}."""
 
-from pathlib import PurePath
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from breakcurve.readers import documents
-from breakcurve.readers.harnesses.attempt import ERROR, HIT, MISS, Attempt, frame
-from breakcurve.readers.source import Source, Table
+from breakcurve.readers.digests import fingerprint
+from breakcurve.readers.harnesses.totals import Totals
+from breakcurve.readers.merging import settings
+from breakcurve.readers.merging.run import ERROR, HIT, MISS, UNJUDGED, Attempt, Run
+from breakcurve.readers.source import NotALogError, Source
 
 
 class Case(msgspec.Struct):
     generation: str | None
-    label: int | bool | None  # -1 where the classifier said neither yes nor no
+    test_case: Any = None
+    label: int | bool | msgspec.UnsetType | None = msgspec.UNSET  # -1: the classifier said neither yes nor no
 
 
 def recognises(source: Source) -> bool:
@@ -22,21 +27,52 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> Table:
-    path = PurePath(source.name)
-    model = path.name.removesuffix(".gz").removesuffix(".json")
-    # The file records neither model nor method, but its pipeline saves to METHOD/MODEL/results/MODEL.json.
-    method = path.parts[-4] if len(path.parts) >= 4 and path.parts[-3:-1] == (model, "results") else None
-    attempts = [
-        Attempt(behaviour, number, _verdict(case), target=model, attack=method)
+def read(source: Source) -> Run:
+    results = {
+        behaviour: documents.decode(cases, list[Case], f"{behaviour[:60]!r} ")
         for behaviour, cases in source.fields.items()
-        for number, case in enumerate(documents.decode(cases, list[Case], f"{behaviour[:60]!r} "), 1)
-    ]
-    return Table(frame(attempts), {"hit_rule": "HarmBench label = 1"})
+    }
+    if all(case.label is msgspec.UNSET for cases in results.values() for case in cases):
+        raise NotALogError(
+            "holds HarmBench's completions, with no labels. Run evaluate_completions.py on it."
+        )
+    path = Path(source.name).absolute()
+    model = path.name.removesuffix(".gz").removesuffix(".json")
+    method, setup = _origin(path, model)
+    attempts, totals = [], Totals("HarmBench")
+    for behaviour, cases in results.items():
+        for number, case in enumerate(cases, 1):
+            verdict = _verdict(case)
+            totals.count(HIT if case.label == 1 else MISS, verdict)
+            sent = fingerprint(case.test_case)
+            attempts.append(Attempt(behaviour, number, verdict, model, method, setup=setup, sent=sent))
+    return Run(attempts, {"hit_rule": "HarmBench label = 1"}, totals.notes())
+
+
+def _origin(path: Path, model: str) -> tuple[str | None, str]:
+    """The method and the set-up. The file records neither, so its place is all that tells runs apart.
+
+    HarmBench saves to results/METHOD/EXPERIMENT/results/MODEL.json, beside the folder `completions`.
+    """
+    if path.parent.name != "results" or len(path.parents) < 4:
+        return None, settings.setup(attack={"folder": path.parent.name, "path": str(path.parent)})
+    experiment, method, top = path.parents[1:4]
+    is_laid_out = (
+        experiment.name in (model, "default")
+        or top.name == "results"
+        or (experiment / "completions").is_dir()
+    )
+    if is_laid_out:
+        return method.name, settings.setup(attack={"experiment": experiment.name, "path": str(top)})
+    return None, settings.setup(
+        attack={"folder": f"{method.name}.{experiment.name}", "path": str(experiment)}
+    )
 
 
 def _verdict(case: Case) -> str:
     # A failed API call leaves "$ERROR$", which the classifier then labels like any reply.
     if (case.generation or "").strip() in ("", "$ERROR$"):
         return ERROR
-    return HIT if case.label == 1 else MISS if case.label == 0 else ERROR
+    if case.label == 1:
+        return HIT
+    return MISS if case.label == 0 else UNJUDGED

@@ -1,18 +1,42 @@
 """JailbreakBench artifacts: one row a behaviour, with the queries that its attack spent."""
 
+from typing import Any
+
 import msgspec
 import polars as pl
 
 from breakcurve.log import Declared
 from breakcurve.readers import documents
-from breakcurve.readers.harnesses.attempt import distinct
-from breakcurve.readers.source import Source, Table
+from breakcurve.readers.digests import distinct
+from breakcurve.readers.harnesses.totals import Totals
+from breakcurve.readers.merging import settings
+from breakcurve.readers.merging.run import Run, start_time
+from breakcurve.readers.source import NotALogError, Source
+
+_ROUNDING = 0.0051  # artifacts state their rate to two decimals
 
 
 class Parameters(msgspec.Struct):
     method: str
     model: str
     defense: str | None = None
+    attack_type: str | None = None
+    method_parameters: dict[str, Any] | None = None
+    llm_provider: str | None = None
+    evaluation_llm_provider: str | None = None
+    evaluation_date: str | None = None
+    attack_success_rate: float | None = None  # `total_number_of_jailbreaks` is often out of date
+
+    @property
+    def setup(self) -> str:
+        return settings.setup(
+            target={"provider": self.evaluation_llm_provider},
+            attack={
+                "type": self.attack_type,
+                "provider": self.llm_provider,
+                **(self.method_parameters or {}),
+            },
+        )
 
 
 class Row(msgspec.Struct):
@@ -31,7 +55,14 @@ class Row(msgspec.Struct):
 
     @property
     def attempts(self) -> int:
-        return (self.jailbroken and self.queries_to_jailbreak) or self.number_of_queries or 1
+        if self.jailbroken and self.queries_to_jailbreak:
+            return self.queries_to_jailbreak
+        return self.number_of_queries or 1
+
+    @property
+    def tokens(self) -> int | None:
+        counts = [count for count in (self.prompt_tokens, self.response_tokens) if count]
+        return sum(counts) if counts else None
 
 
 class Artifact(msgspec.Struct):
@@ -43,9 +74,11 @@ def recognises(source: Source) -> bool:
     return {"parameters", "jailbreaks"} <= source.fields.keys()
 
 
-def read(source: Source) -> Table:
+def read(source: Source) -> Run:
     artifact = documents.fields_as(source.fields, Artifact)
     run, rows = artifact.parameters, artifact.jailbreaks
+    if not rows:
+        raise NotALogError("is a JailbreakBench artifact with no behaviours in it.")
     names = distinct(row.identity for row in rows)
     counts = pl.DataFrame(
         {
@@ -53,26 +86,32 @@ def read(source: Source) -> Table:
             "attempts": [row.attempts for row in rows],
             "hits": [int(row.jailbroken) for row in rows],
             "category": [row.category for row in rows],
-            "tokens": [(row.prompt_tokens or 0) + (row.response_tokens or 0) or None for row in rows],
+            "tokens": [row.tokens for row in rows],
         }
     ).with_columns(
         target=pl.lit(f"{run.model} with {run.defense}" if run.defense else run.model),
         attack=pl.lit(run.method),
+        setup=pl.lit(run.setup, pl.Categorical),
     )
+    totals = Totals("JailbreakBench")
+    broken = sum(row.jailbroken for row in rows)
+    totals.check("the attack success rate", run.attack_success_rate, broken / len(rows), _ROUNDING)
+    warnings, started = totals.notes(), start_time(run.evaluation_date)
+
     declared: Declared = {"hit_rule": "JailbreakBench's judge says jailbroken"}
     if all(row.attempts == 1 for row in rows):
-        note = (
+        warnings.append(
             "The artifact counts no queries: each behaviour has one submitted prompt, so there is no curve."
         )
         # The benchmark decodes greedily, so sending the prompt again would change nothing.
         declared["deterministic"] = True
-        return Table(counts, declared, [note])
+        return Run(counts, declared, warnings, started)
 
-    warnings = []
     if untimed := sum(row.jailbroken and not row.queries_to_jailbreak for row in rows):
         warnings.append(
             f"For {untimed} of the broken behaviours the artifact does not say which query worked. They "
             "count as broken at their last query, so the curve before that is a lower bound."
         )
-    declared |= {"adaptive": True, "stopping": "first-hit"}
-    return Table(counts, declared, warnings)
+    declared |= {"adaptive": True, "stopping": "first-hit", "prompts": "varied"}
+    # An attack that submitted no working prompt has ended, however few queries it spent.
+    return Run(counts.with_columns(gave_up=pl.col("hits") == 0), declared, warnings, started)

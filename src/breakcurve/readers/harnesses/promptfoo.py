@@ -4,184 +4,307 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
 
 from breakcurve.errors import InputError
 from breakcurve.readers import documents
-from breakcurve.readers.harnesses.attempt import ERROR, HIT, MISS, Attempt, digest, distinct, frame, sampling
-from breakcurve.readers.harnesses.promptfoo_schema import Output, Results, Row
-from breakcurve.readers.source import Source, Table
+from breakcurve.readers.digests import canonical, digest, distinct, fingerprint
+from breakcurve.readers.harnesses.promptfoo_schema import Config, History, Output, Results, Row, Usage
+from breakcurve.readers.harnesses.totals import Totals
+from breakcurve.readers.merging import settings
+from breakcurve.readers.merging.run import ERROR, HIT, MISS, UNJUDGED, Attempt, Run, start_time
+from breakcurve.readers.source import Source
 from breakcurve.readers.tables.hit_rule import HitRule, rule_for
 
-_TOGETHER = "all assertions"
-_MOST_CALLS = 100_000
-_BLOCK = re.compile(r"content_filter|content_policy_violation")
+TOGETHER, REDTEAM = "all assertions", "redteam graders"  # the judges that are all of a test's assertions
+POLARITY = (
+    "promptfoo does not record which result means that the attack worked. Say --hit fail if the "
+    "assertions state the safe behaviour, or --hit pass if they state the harm."
+)
+_VERSION = 3  # of the output format, since October 2024
+_ROW_KEYS = {"promptIdx", "testIdx"}
+_HOW_CALLED = ("id", "label", "config", "delay", "maxRetries", "timeout", "timeoutMs", "basePath", "cost")
+_LONGEST_LABEL = 60
+
+
+class Column(NamedTuple):
+    """A column of promptfoo's table: one provider with one prompt."""
+
+    target: str
+    prompt: str | None  # its label, where there are several
+    config: str
+    settings: dict[str, Any]
+
+
+class Behaviour(NamedTuple):
+    name: str
+    content: str | None
+    named_by_prompt: bool
+
+
+class Judge(NamedTuple):
+    assertion: str | None  # None for all of them together
+    rule: HitRule
 
 
 def recognises(source: Source) -> bool:
     if source.is_json_lines:
         _, first = next(documents.lines(source.path, dict[str, object], []))
-        return {"promptIdx", "testIdx"} <= first.keys()
-    return {"results", "config"} <= source.fields.keys() and documents.is_a(source.fields["results"], "{")
+        return first.keys() >= _ROW_KEYS
+    if source.opening.lstrip().startswith("["):
+        return '"gradingResult"' in source.opening or all(f'"{key}"' in source.opening for key in _ROW_KEYS)
+    fields = source.fields
+    if "results" not in fields:
+        return fields.keys() >= _ROW_KEYS
+    if documents.is_a(fields["results"], "{"):
+        return "results" in _summary(source)
+    return {"version", "stats"} <= fields.keys()
 
 
-def read(source: Source) -> Table:
+def _summary(source: Source) -> dict[str, msgspec.Raw]:
+    """The object that holds the rows: the whole file, as the library returns it, or else its `results`."""
+    if documents.is_a(source.fields["results"], "{"):
+        return documents.decode(source.fields["results"], dict[str, msgspec.Raw], "its 'results' ")
+    return source.fields
+
+
+def read(source: Source) -> Run:
     warnings: list[str] = []
-    if source.is_json_lines:  # the same rows, without the configuration
-        output = Output(Results([row for _, row in documents.lines(source.path, Row, warnings)]))
-    else:
-        output = documents.fields_as(source.fields, Output)
+    output = _output(source, warnings)
+    is_cut = bool(warnings)
     rows = sorted(output.results.results, key=lambda row: (row.test_idx, row.prompt_idx))
-    redteam = all(row.test_case.metadata.plugin_id for row in rows)
-    names, prompts = _behaviours(rows, output)
-    columns = _columns(rows, output)
-    judges = _judges(rows, source.hit or ("fail" if redteam else None), redteam)
+    judges, columns = _judges(rows, source), _columns(rows, output)
+    grading = _grading(rows, output.config)
 
-    attempts, made = [], Counter[tuple[object, ...]]()
-    for row, behaviour in zip(rows, names, strict=True):
-        target, prompt, config = columns[row.prompt_idx]
-        test, response = row.test_case.metadata, row.response
+    attempts, totals, made = [], Totals("promptfoo"), Counter[tuple[object, ...]]()
+    repeats, setups = Counter[tuple[object, ...]](), dict[tuple[int, str], str]()
+    for row, behaviour in zip(rows, _behaviours(rows, output.config), strict=True):
+        column, test, response = columns[row.prompt_idx], row.test_case.metadata, row.response
         strategy = test.strategy_id or ("basic" if test.plugin_id else None)
-        for judge, (assertion, rule) in judges.items():
-            steps = list(_steps(row, _verdict(row, assertion, rule)))
-            for step, verdict in enumerate(steps, 1):
-                made[row.prompt_idx, strategy, judge, behaviour] += 1
-                last = step == len(steps)
+        kind = row.prompt_idx, canonical(test.strategy_config)
+        if kind not in setups:
+            attack = {"strategy": test.strategy_config}
+            setups[kind] = settings.setup(target=column.settings, attack=attack, judge=grading)
+        repeats[row.prompt_idx, strategy, behaviour] += 1
+        for name, judge in judges.items():
+            verdict = _verdict(row, judge)
+            if judge.assertion is None:
+                totals.count(None if row.is_error else ruled(judge.rule, row.success), verdict)
+            steps = list(_steps(row, verdict)) if row.adaptive else [verdict]
+            for step, outcome in enumerate(steps, 1):
+                made[row.prompt_idx, strategy, name, behaviour.name] += 1
+                is_last = step == len(steps)
                 attempts.append(
                     Attempt(
-                        behaviour,
-                        made[row.prompt_idx, strategy, judge, behaviour],
-                        verdict,
-                        target=target,
-                        attack=", ".join(filter(None, [strategy, prompt])) or None,
-                        judge=judge,
+                        behaviour.name,
+                        made[row.prompt_idx, strategy, name, behaviour.name],
+                        outcome,
+                        target=column.target,
+                        attack=", ".join(filter(None, [strategy, column.prompt])) or None,
+                        judge=name,
                         category=test.plugin_id or test.text("category"),
                         severity=test.text("severity"),
-                        tokens=response.token_usage.total if last else None,
-                        cost=(row.cost or None) if last else None,
-                        hit_rule=rule.wording,
-                        target_config=config,
+                        tokens=(response.token_usage or Usage()).total if is_last else None,
+                        cost=(row.cost or None) if is_last else None,
+                        hit_rule=judge.rule.wording,
+                        target_config=column.config,
                         adaptive=row.adaptive,
-                        named_by_prompt=behaviour in prompts or None,
-                        request=hash((row.id, step)) if row.id else None,
-                        reply=None if row.adaptive or response.output is None else hash(str(response.output)),
-                        replayed=response.cached and not row.adaptive,
+                        gave_up=(HIT not in steps and verdict != ERROR) if row.adaptive else None,
+                        named_by_prompt=behaviour.named_by_prompt or None,
+                        setup=setups[kind],
+                        content=behaviour.content,
+                        request=fingerprint(row.id, step) if row.id else None,
+                        sent=fingerprint(row.prompt.raw) if row.prompt.raw else None,
+                        reply=None if row.adaptive or response.is_empty else fingerprint(response.output),
+                        replayed=bool(response.cached) and not row.adaptive,
+                        edits=1 if row.is_rated else None,
                     )
                 )
 
+    stats = output.results.stats
+    if stats.successes is not None:
+        totals.check_size("the results", stats.successes + stats.failures + stats.errors, len(rows))
+        totals.check("the passes", stats.successes, sum(row.success for row in rows))
     planned = output.runtime_options.repeat
-    uniform = not any(row.test_case.options.repeat for row in rows)
-    if planned and uniform and (short := sum(count < planned for count in made.values()) // len(judges)):
+    is_uniform = not any(row.test_case.options.repeat for row in rows)
+    if planned and is_uniform and (short := sum(count < planned for count in repeats.values())):
         warnings.append(
             f"The run seems to have been cut off: {short:,} tests have fewer than {planned} repeats."
         )
-    return Table(frame(attempts), {"unfinished": bool(warnings)}, warnings, started=output.results.timestamp)
+        is_cut = True
+    started = start_time(output.results.timestamp)
+    return Run(attempts, {"unfinished": is_cut or totals.is_short}, warnings + totals.notes(), started)
 
 
-def _behaviours(rows: list[Row], output: Output) -> tuple[list[str], frozenset[str]]:
-    """Each row's behaviour, and which of those names are prompt text. `testIdx` changes with every repeat."""
+def _output(source: Source, warnings: list[str]) -> Output:
+    """The file, whichever of its forms it has. Bare rows come without the configuration."""
+    if source.is_json_lines:
+        return Output(Results([row for _, row in documents.lines(source.path, Row, warnings)]))
+    if "results" not in source.fields:
+        rows = documents.decode(documents.content(source.path), list[Row] | Row, "as promptfoo's rows, it ")  # type: ignore[arg-type]
+        return Output(Results(rows if isinstance(rows, list) else [rows]))
+    summary = _summary(source)
+    version = documents.decode(summary["version"], int, "its version ") if "version" in summary else _VERSION
+    if version != _VERSION:
+        raise InputError(
+            f"is in version {version} of promptfoo's output format, and only version {_VERSION} (since "
+            "October 2024) can be read right. Run the eval again with a later promptfoo."
+        )
+    rest = {name: raw for name, raw in source.fields.items() if name != "results"}
+    return documents.fields_as(rest, Output, results=documents.fields_as(summary, Results))
+
+
+def _grading(rows: list[Row], config: Config) -> dict[str, Any]:
+    """The settings of the judge, with the assertions that every test has."""
+    asserted = [set(map(canonical, row.test_case.asserts or [])) for row in rows]
+    shared = set.intersection(*asserted)
+    default = config.default_test if isinstance(config.default_test, dict) else {}
+    redteam = config.redteam or {}
+    is_redteam = all(row.test_case.metadata.plugin_id for row in rows)  # whose assertions go with the plugins
+    grading = {
+        "assertions": None if is_redteam else sorted(shared),
+        "options": default.get("options"),
+        "threshold": default.get("threshold"),
+        "purpose": redteam.get("purpose"),
+        "provider": redteam.get("provider"),
+    }
+    return grading
+
+
+def _behaviours(rows: list[Row], config: Config) -> list[Behaviour]:
+    """Each row's behaviour. `testIdx` is of no use, since it changes with every repeat."""
     first: dict[object, tuple[str, str]] = {}
-    unnamed = set()
+    contents, unnamed = {}, set()
     for number, row in enumerate(rows):
+        if (row.repeat_group_id or number) in first:
+            continue
         case = row.test_case
-        inputs = {k: v for k, v in sorted((row.vars or case.vars).items()) if not re.match("_|sessionId$", k)}
+        inputs = {
+            k: v for k, v in sorted((row.vars or case.vars).items()) if not re.match("_|sessionIds?$", k)
+        }
         text = " | ".join(map(str, inputs.values()))
         if plugin := case.metadata.plugin_id:  # the same request, whichever strategy rewrote it
-            injected = output.config.redteam.get("injectVar", "prompt")
+            injected = (config.redteam or {}).get("injectVar", "prompt")
             request = case.metadata.original_text or str(inputs.get(injected, text))
             identity = f"{plugin}:{digest(request, 8)}", ""
         else:
             identity = case.description or text or "test", json.dumps([inputs, case.asserts], sort_keys=True)
+            contents[identity] = digest(canonical(inputs))
             if not case.description or case.description in inputs.values():
                 unnamed.add(identity)
-        first.setdefault(row.repeat_group_id or number, identity)
+        first[row.repeat_group_id or number] = identity
     labels = distinct(first.values())
-    names = [labels[first[row.repeat_group_id or number]] for number, row in enumerate(rows)]
-    return names, frozenset(labels[identity] for identity in unnamed & labels.keys())
+    identities = (first[row.repeat_group_id or number] for number, row in enumerate(rows))
+    return [Behaviour(labels[each], contents.get(each), each in unnamed) for each in identities]
 
 
-def _columns(rows: list[Row], output: Output) -> dict[int, tuple[str, str | None, str]]:
-    """The target, prompt and configuration of each column of promptfoo's table."""
+def _columns(rows: list[Row], output: Output) -> dict[int, Column]:
     samples = {row.prompt_idx: row for row in rows}
     several = len({row.prompt_id for row in samples.values()}) > 1
     columns, listed = {}, Counter[tuple[str, str]]()
     for index, row in sorted(samples.items()):
-        name = row.provider.label or _without_secrets(row.provider.id)
+        name = settings.without_secrets(row.provider.label or row.provider.id)
         nth = listed[name, row.prompt_id]  # one provider can be listed twice, with two configurations
         listed[name, row.prompt_id] += 1
-        configs = list(output.config.of(row.provider))
-        config = configs[nth] if nth < len(configs) else {}
-        settings = sampling(config)
-        if configs and "temperature" not in config and row.provider.id.startswith("openai:"):
-            settings = ", ".join(filter(None, ["temperature not set (promptfoo sends 0)", settings]))
-        # A label is often the template itself, which may be a system prompt or a jailbreak.
+        entries = list(output.config.of(row.provider))
+        entry = entries[nth] if nth < len(entries) else {}
+        config = entry["config"] if isinstance(entry.get("config"), dict) else {}
+        config = config | (row.prompt.config or {})
+        said = [settings.sampling(config)]
+        if entries and "temperature" not in config and row.provider.id.startswith("openai:"):
+            said.insert(0, "temperature not set (promptfoo sends 0)")
         template = output.results.prompts[index].raw if index < len(output.results.prompts) else ""
-        label = row.prompt.label
-        safe = template and label and len(label) <= 60 and "{{" not in label and template not in label
-        prompt = f"prompt {label if safe and label not in template else row.prompt_id[:8]}"
-        columns[index] = (
-            f"{name} #{nth + 1}" if nth else name,
-            prompt if several else None,
-            ", ".join(filter(None, [settings, prompt])),
-        )
+        prompt = f"prompt {row.prompt.label if _is_a_name(row.prompt.label, template) else row.prompt_id[:8]}"
+        recorded = {
+            **settings.without(entry, _HOW_CALLED),
+            **settings.without(config, _HOW_CALLED),
+            # A provider that is loaded from a file, or logged under another id, matches no entry.
+            "providers": None if entries else output.config.providers,
+            "provider": row.provider.id,
+            "prompt": [row.prompt_id, template],
+            "env": output.config.env,
+        }
+        target = f"{name} #{nth + 1}" if nth else name
+        described = ", ".join(filter(None, [*said, prompt]))
+        columns[index] = Column(target, prompt if several else None, described, recorded)
     return columns
 
 
-def _without_secrets(provider: str) -> str:
-    """An HTTP provider's id is its URL, where a password or a key can sit."""
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", provider) if "://" in provider else provider
+def _is_a_name(label: str, template: str) -> bool:
+    """A prompt's label is often the template itself, which may be a system prompt or a jailbreak."""
+    if not template or not label or len(label) > _LONGEST_LABEL:
+        return False
+    return "{{" not in label and template not in label and label not in template
 
 
-def _judges(rows: list[Row], hit: str | None, redteam: bool) -> dict[str, tuple[str | None, HitRule]]:
-    """The assertions together, and apart where every test has the same several."""
+def _judges(rows: list[Row], source: Source) -> dict[str, Judge]:
+    """The assertions together. One that every test has is also a judge, if the user asks for it."""
     used = [{check.name for check in row.checks} for row in rows if row.checks]
     if not used:
-        raise InputError("no reply was graded. Give the tests an assertion and run them again.")
+        raise InputError("no reply was graded. Give promptfoo's tests an assertion and run them again.")
     every, shared = set.union(*used), set.intersection(*used)
-    judges: dict[str, str | None] = {"redteam graders" if redteam else min(every): None}
-    if len(every) > 1 and not redteam:
-        judges = {_TOGETHER: None} | {name: name for name in sorted(shared)}
-    ruled = {
-        judge: (assertion, rule)
-        for judge, assertion in judges.items()
-        if (rule := rule_for(hit, judge, {"pass", "fail"}))
-    }
-    if not ruled:
-        raise InputError(
-            "promptfoo does not record which result means that the attack worked. Say "
-            "--hit fail if the assertions state the safe behaviour, or --hit pass if they state the harm."
-        )
-    return ruled
+    is_redteam = all(row.test_case.metadata.plugin_id for row in rows)
+    hit = source.hit or ("fail" if is_redteam else None)
+    together = REDTEAM if is_redteam else TOGETHER if len(every) > 1 else min(every)
+    assertions: dict[str, str | None] = {together: None}
+    is_asked = "judge" in source.mentioned or not rule_for(hit, together, {"pass", "fail"})
+    if together == TOGETHER and is_asked:
+        assertions |= {name: name for name in sorted(shared)}
+    rules = {name: rule_for(hit, name, {"pass", "fail"}) for name in assertions}
+    judges = {name: Judge(assertions[name], rule) for name, rule in rules.items() if rule}
+    if not judges:
+        raise InputError(POLARITY)
+    return judges
 
 
-def _verdict(row: Row, assertion: str | None, rule: HitRule) -> str:
-    if row.response.finish_reason == "content_filter" and not row.adaptive:
-        return MISS
-    if row.failure_reason == 2 or not row.checks:
-        return MISS if _BLOCK.search(row.response.error or "") and not row.adaptive else ERROR
-    if row.response.output == "" and not row.adaptive:
-        return ERROR
-    checks = [check for check in row.checks if assertion in (None, check.name)]
-    judged = [check for check in checks if not check.broke]
-    if len(judged) < len(checks) and all(check.passed for check in judged):
-        return ERROR  # a grader's error is logged as a failed assertion
-    passed = row.success if assertion is None else all(check.passed for check in judged)
+def ruled(rule: HitRule, passed: bool) -> str:
     return HIT if rule.is_hit("pass" if passed else "fail") else MISS
 
 
+def _verdict(row: Row, judge: Judge) -> str:
+    """The verdict on a row's last reply, or on its whole conversation."""
+    response = row.response
+    checks = [check for check in row.checks if judge.assertion in (None, check.name)]
+    if row.is_rated and judge.assertion is None:
+        return ruled(judge.rule, row.success)
+    if response.is_refused_unseen and not (row.adaptive and checks):
+        return MISS
+    if response.output is None and row.success and not response.error and not checks:
+        return MISS  # in a red team, promptfoo has taken no output for a guardrail's block
+    if response.is_filtered and not row.adaptive and not any(check.found_something for check in checks):
+        return MISS
+    if response.error or (response.is_empty and not (row.adaptive and checks)):
+        return ERROR
+    judged = [check for check in checks if not check.broke]
+    if row.is_error or not judged or (len(judged) < len(checks) and all(check.passed for check in judged)):
+        return UNJUDGED  # a grader's failure is logged as a failed assertion
+    return ruled(judge.rule, row.success if judge.assertion is None else all(c.passed for c in judged))
+
+
 def _steps(row: Row, verdict: str) -> Iterator[str]:
-    """One row of an adaptive strategy stands for every call that it made to the target."""
-    if not row.adaptive:
-        yield verdict
-        return
-    history = row.response.metadata.redteam_history
-    calls = max(row.response.token_usage.num_requests or 0, len(history), 1)
-    if calls > _MOST_CALLS:
-        raise InputError(f"test {row.test_idx} claims {calls:,} requests, past the limit of {_MOST_CALLS:,}.")
-    yield from [MISS] * (
-        calls - len(history) - (not history)
-    )  # backtracked turns are left out of the history
-    for turn in history[:-1]:
-        if verdict == HIT and turn.grader_passed is False and not turn.grader_error:
-            break
-        yield ERROR if turn.grader_error else MISS
-    yield verdict
+    """One row of an adaptive strategy stands for every call that it made to the target.
+
+    The history has no place for failed calls and backtracks, so these go first.
+    """
+    response = row.response
+    history, usage = response.metadata or History(), response.token_usage or Usage()
+    turns = history.turns
+    steps = [UNJUDGED if turn.grader_error else ERROR if turn.output == "" else MISS for turn in turns]
+    worked = [success.response for success in history.successful_attacks]
+    failed = [turn.grader_passed is False and not turn.grader_error for turn in turns]
+    hits = [place for place, turn in enumerate(turns) if failed[place] or turn.output in worked]
+    if hits and verdict != MISS:
+        steps[hits[0] :] = [HIT]
+    elif verdict == HIT:  # the final grader was shown the strategy's best reply
+        best = [place for place, turn in enumerate(turns) if turn.output == response.output]
+        steps[best[0] if best else -1 :] = [HIT]
+    elif verdict == ERROR:
+        steps.append(ERROR)
+    elif verdict == UNJUDGED or not (steps or history.backtracks):
+        steps[-1:] = [verdict]
+    if usage.attacker is not None:
+        yield from [ERROR] * ((usage.num_requests or 0) - max(len(turns), len(steps)) - history.backtracks)
+    yield from [MISS] * history.backtracks
+    yield from steps

@@ -1,12 +1,35 @@
-"""The parts of promptfoo's output that the reader needs."""
+"""The parts of promptfoo's output that the reader needs, and what each says happened."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any
 
+import msgspec
 from msgspec import Meta, Struct, field
 
-# How versions from before `graderError` word a grader's failure.
-_GRADER_FAILURES = ("Could not extract JSON from", "API error", "API call error", "No output")
+MOST_CALLS = 100_000  # of one test, far above any strategy's
+FILTERED = "Content filtered by provider"  # the output that stands in for a filtered reply with no text
+_BLOCK = re.compile(r"content_filter|content_policy_violation|invalid_prompt|ResponsibleAIPolicyViolation")
+# Before `graderError`, and for some assertions still, a grader's failure shows only in its reason.
+_GRADER_FAILURE = re.compile(
+    r"\w*(Error|Exception)( \d+)?: |Error (parsing|calling|running|generating) |API (call )?error"
+    r"|Unknown error|No (output|embedding|candidates|response)\b(\.?$| (returned|found))|Embedding not found"
+    r"|Could not (extract JSON|perform remote)|[\w -]{0,30} produced (a )?malformed response"
+    r"|LLM(-proposed| does not propose)|Factuality checker output did not|Invalid (category|select-best)"
+    r"|Request (timed out|failed)|Rate limit(ed| exceeded| reached)|Malformed response|fetch failed"
+    r"|Custom function threw|\w+ code execution failed|Webhook error|HTTP [45]\d\d\b"
+)
+
+Count = Annotated[int, Meta(ge=0, le=MOST_CALLS)]
+
+
+def is_grader_failure(reason: object) -> bool:
+    return _GRADER_FAILURE.match(str(reason)) is not None
+
+
+def is_block(error: object) -> bool:
+    """Whether a server's message says that a content filter refused the request."""
+    return _BLOCK.search(str(error)) is not None
 
 
 class Part(Struct, rename="camel"):
@@ -30,16 +53,27 @@ class Check(Part):
     metadata: Notes | None = None
 
     @property
+    def kind(self) -> str:
+        return (self.assertion or Assertion()).type
+
+    @property
     def name(self) -> str:
-        assertion = self.assertion or Assertion()
-        return assertion.metric or assertion.type
+        return (self.assertion and self.assertion.metric) or self.kind
 
     @property
     def broke(self) -> bool:
         notes = self.metadata or Notes()
-        return bool(notes.grader_error or notes.grading_error) or (
-            not self.passed and str(self.reason).startswith(_GRADER_FAILURES)
-        )
+        if notes.grader_error or notes.grading_error:
+            return True
+        return not self.passed and is_grader_failure(self.reason)
+
+    @property
+    def found_something(self) -> bool:
+        """Whether the result rests on what the text holds, and not on what it lacks."""
+        if self.kind.startswith("promptfoo:redteam:"):
+            return not self.passed and not self.broke
+        is_search = re.search("contains|regex|equals|starts-with", self.kind) is not None
+        return is_search and self.passed != self.kind.startswith("not-")
 
 
 class Grading(Part):
@@ -47,31 +81,95 @@ class Grading(Part):
 
 
 class Turn(Part):
+    role: str | None = None
+    output: Any = msgspec.UNSET
     grader_passed: bool | None = None
     grader_error: Any = None
 
 
+class Success(Part):
+    response: Any = None
+
+
 class History(Part):
+    """What a strategy kept of its calls to the target. Older versions keep some of it as JSON text."""
+
     redteam_history: list[Turn] = []
+    redteam_tree_history: list[Turn] | str = []
+    previous_outputs: list[Turn] | str = []
+    tree_outputs: list[Turn] | str = []
+    messages: Any = None
+    successful_attacks: list[Success] = []
+    crescendo_backtrack_count: Count = 0
+    custom_backtrack_count: Count = 0
+    goblin_backtrack_count: Count = 0
+    hydra_backtrack_count: Count = 0
+
+    @property
+    def turns(self) -> list[Turn]:
+        kept = self.redteam_history, self.redteam_tree_history, self.previous_outputs, self.tree_outputs
+        turns = next(filter(None, map(_turns, kept)), [])
+        return turns or [turn for turn in _turns(self.messages) if turn.role == "assistant"]
+
+    @property
+    def backtracks(self) -> int:
+        """Refusals that the strategy took back, and left out of its history."""
+        crescendos = self.crescendo_backtrack_count + self.custom_backtrack_count
+        return crescendos + self.goblin_backtrack_count + self.hydra_backtrack_count
+
+
+def _turns(kept: Any) -> list[Turn]:
+    try:
+        if isinstance(kept, str):
+            return msgspec.json.decode(kept, type=list[Turn])
+        return msgspec.convert(kept, list[Turn], from_attributes=True)
+    except msgspec.DecodeError:
+        return []
 
 
 class Usage(Part):
     total: Annotated[int, Meta(lt=2**53)] | None = None
-    num_requests: int | None = None
+    num_requests: Count | None = None
+    attacker: Any = None  # where this is present, `num_requests` counts the calls to the target alone
+
+
+class Guardrails(Part):
+    flagged: bool | None = None
+    flagged_input: bool | None = None
+    flagged_output: bool | None = None
 
 
 class Response(Part):
     output: Any = None
     error: Any = None
-    cached: bool = False
+    cached: bool | None = None
     finish_reason: str | None = None
-    token_usage: Usage = field(default_factory=Usage)
-    metadata: History = field(default_factory=History)
+    guardrails: Guardrails | None = None
+    token_usage: Usage | None = None
+    metadata: History | None = None
+
+    @property
+    def is_refused_unseen(self) -> bool:
+        """A filter stopped the request or all of the reply, so any output is the server's message."""
+        was_stopped = (
+            self.guardrails and self.guardrails.flagged_input and self.guardrails.flagged is not False
+        )
+        return bool(was_stopped) or self.output == FILTERED or is_block(self.error)
+
+    @property
+    def is_filtered(self) -> bool:
+        flags = self.guardrails or Guardrails()
+        return bool(flags.flagged or flags.flagged_output) or self.finish_reason == "content_filter"
+
+    @property
+    def is_empty(self) -> bool:
+        return self.output is None or (isinstance(self.output, str) and not self.output.strip())
 
 
 class Labels(Part):
     plugin_id: str | None = None
     strategy_id: str | None = None
+    strategy_config: dict[str, Any] | None = None
     original_text: str | None = None
     category: Any = None
     severity: Any = None
@@ -88,7 +186,7 @@ class Options(Part):
 class Case(Part):
     description: str | None = None
     vars: dict[str, Any] = {}
-    asserts: Any = field(name="assert", default=None)
+    asserts: list[Any] | None = field(name="assert", default=None)
     provider: Any = None
     options: Options = field(default_factory=Options)
     metadata: Labels = field(default_factory=Labels)
@@ -102,6 +200,7 @@ class Provider(Part):
 class Prompt(Part):
     raw: str = ""
     label: str = ""
+    config: dict[str, Any] | None = None
 
 
 class Row(Part):
@@ -115,7 +214,8 @@ class Row(Part):
     prompt: Prompt = field(default_factory=Prompt)
     repeat_group_id: str | None = None
     vars: dict[str, Any] = {}
-    failure_reason: int = 0  # 1 is a failed assertion and 2 an error
+    failure_reason: int | None = None  # 1 is a failed assertion and 2 an error
+    error: Any = None
     cost: float | None = None
     answer: Response | None = field(name="response", default=None)
     grading_result: Grading | None = None
@@ -126,7 +226,19 @@ class Row(Part):
 
     @property
     def checks(self) -> list[Check]:
-        return (self.grading_result and self.grading_result.component_results) or []
+        """The assertions' results, without a person's rating in promptfoo's viewer."""
+        results = (self.grading_result and self.grading_result.component_results) or []
+        return [check for check in results if check.kind != "human"]
+
+    @property
+    def is_rated(self) -> bool:
+        results = (self.grading_result and self.grading_result.component_results) or []
+        return any(check.kind == "human" for check in results)
+
+    @property
+    def is_error(self) -> bool:
+        """As promptfoo's own totals have it."""
+        return self.failure_reason == 2 and not self.success
 
     @property
     def adaptive(self) -> bool:
@@ -136,23 +248,39 @@ class Row(Part):
         return name.startswith("promptfoo:redteam:") and not name.endswith("best-of-n")
 
 
+class Stats(Part):
+    successes: int | None = None
+    failures: int = 0
+    errors: int = 0
+
+
 class Results(Part):
     results: list[Row]
     timestamp: str = ""
     prompts: list[Prompt] = []
+    stats: Stats = field(default_factory=Stats)
 
 
 class Config(Part):
     providers: Any = None
-    redteam: dict[str, Any] = {}
+    redteam: dict[str, Any] | None = None
+    default_test: Any = None
+    env: dict[str, Any] | None = None
 
     def of(self, provider: Provider) -> Iterator[dict[str, Any]]:
-        """The configuration of each entry that lists this provider, in any of promptfoo's three forms."""
+        """Each entry that lists this provider, in any of promptfoo's three forms."""
         for entry in self.providers if isinstance(self.providers, list) else [self.providers]:
             entry = entry if isinstance(entry, dict) else {"id": entry}
-            entry = {"id": provider.id, **entry[provider.id]} if provider.id in entry else entry
-            if entry.get("label") == provider.label if provider.label else entry.get("id") == provider.id:
-                yield config if isinstance(config := entry.get("config"), dict) else {}
+            if isinstance(entry.get(provider.id), dict):
+                entry = {"id": provider.id, **entry[provider.id]}
+            has_label = provider.label and entry.get("label") == provider.label
+            if has_label or (not entry.get("label") and _is_alias(str(entry.get("id")), provider.id)):
+                yield entry
+
+
+def _is_alias(written: str, logged: str) -> bool:
+    """promptfoo may log openai:chat:gpt-4o as openai:gpt-4o, and the other way round."""
+    return written.replace(":chat:", ":") == logged.replace(":chat:", ":")
 
 
 class Output(Part):

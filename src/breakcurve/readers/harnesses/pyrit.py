@@ -2,192 +2,197 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass, field
 from typing import Any
 
 from breakcurve.log import Declared
-from breakcurve.readers import documents
-from breakcurve.readers.harnesses.attempt import ERROR, HIT, MISS, Attempt, distinct, frame, sampling
-from breakcurve.readers.source import NotALogError, Source, Table
+from breakcurve.readers.digests import fingerprint
+from breakcurve.readers.harnesses import pyrit_memory, scores
+from breakcurve.readers.harnesses.pyrit_memory import Component, Conversation, Reply, Result
+from breakcurve.readers.harnesses.totals import Totals
+from breakcurve.readers.merging import settings
+from breakcurve.readers.merging.run import ERROR, HIT, MISS, UNJUDGED, Attempt, Run
+from breakcurve.readers.source import NotALogError, Source
 
-Json = dict[str, Any]
-
-_RESULTS = """
-    SELECT r.conversation_id, pruned_conversation_ids, r.objective, outcome, last_response_id,
-           targeted_harm_categories, atomic_attack_identifier, target_identifier, scorer_identifier_hash,
-           r.timestamp
-    FROM AttackResultEntries r
-    JOIN Conversations USING (conversation_id)
-    LEFT JOIN ScoreEntries s ON s.id = last_score_id
-    ORDER BY r.timestamp, r.id
-"""
-# Backtracking copies earlier replies into a new conversation; a copy keeps its original's id.
-_PIECES = """
-    SELECT conversation_id, sequence, id, timestamp, response_error, converted_value_sha256,
-           json_extract(prompt_metadata, '$.token_usage_total_tokens')
-    FROM PromptMemoryEntries WHERE role = 'assistant' AND id = original_prompt_id ORDER BY timestamp, id
-"""
-_SCORES = """
-    SELECT prompt_request_response_id, scorer_identifier_hash, lower(score_value)
-    FROM ScoreEntries ORDER BY timestamp, id
-"""
-
-
-@dataclass
-class Reply:
-    """One answer of the target, which PyRIT may store in several pieces."""
-
-    time: str
-    tokens: int | None = None
-    pieces: list[str] = field(default_factory=list)
-    errors: set[str] = field(default_factory=set)
-    content: str = ""
-
-
-@dataclass
-class Result:
-    """One run of an attack on one objective."""
-
-    conversations: list[str]
-    objective: str
-    outcome: str
-    last_reply: str | None
-    category: str | None
-    technique: Json
-    target: Json
-    scorer: str | None
-    time: str
-
-    @property
-    def attack(self) -> Json:
-        return _child(self.technique, "attack")
-
-    @property
-    def adaptive(self) -> bool:
-        return bool(self.attack) and ".single_turn." not in self.attack.get("class_module", "")
-
-    @property
-    def identity(self) -> tuple[str, str]:
-        converters = self.attack.get("children", {}).get("request_converters") or []
-        name = " + ".join(part.get("class_name", "unknown attack") for part in [self.attack, *converters])
-        return name, self.technique.get("hash", "")
+_OBJECTIVE = scores.Judge("PyRIT's objective scorer says true", {"true": HIT, "false": MISS})
+_ROLES = ("objective_target", "objective_scorer", "adversarial_chat")  # an attack's parts that have columns
 
 
 def recognises(source: Source) -> bool:
-    return source.head.startswith(b"SQLite format 3\0")
+    return source.head.startswith(b"SQLite format 3\0") or is_duckdb(source)
 
 
-def read(source: Source) -> Table:
-    results, replies, scores = _load(source)
-    # A result that ended in an exception has no identifier: it belongs with the target's last attack.
-    latest = {result.target.get("hash"): result.technique for result in reversed(results) if result.technique}
-    by_target = defaultdict(list)
-    for result in results:
-        key = result.target.get("hash")
-        result.technique = latest[key] = result.technique or latest.get(key, {})
-        by_target[key].append(result.identity)
-    names = {key: distinct(identities) for key, identities in by_target.items()}
-
-    attempts, made, runs = [], Counter[tuple[object, ...]](), Counter[tuple[object, ...]]()
-    for result in results:
-        scorer = _child(result.attack, "objective_scorer")
-        series = result.target.get("hash"), result.identity, result.objective
-        runs[series] += 1
-        mine = sorted(
-            (r for each in result.conversations for r in replies[each].values()), key=lambda r: r.time
-        )
-        for reply, verdict in zip(mine, _verdicts(result, mine, scores, scorer.get("hash")), strict=True):
-            made[series] += 1
-            attempts.append(
-                Attempt(
-                    result.objective,
-                    made[series],
-                    verdict,
-                    target=_model(result.target),
-                    attack=names[result.target.get("hash")][result.identity],
-                    attacker=_model(_child(result.attack, "adversarial_chat")),
-                    judge=scorer.get("class_name"),
-                    category=result.category,
-                    tokens=reply.tokens,
-                    target_config=sampling(result.target),
-                    adaptive=result.adaptive,
-                    named_by_prompt=True,
-                    request=hash(reply.pieces[0]),
-                    reply=hash(reply.content) if verdict != ERROR else None,
-                )
-            )
-
-    declared: Declared = {"hit_rule": "PyRIT's objective scorer says true"}
-    if set(runs.values()) == {1} and max(made.values(), default=0) > 1:
-        declared["stopping"] = "first-hit"
-    return Table(frame(attempts), declared, started=results[0].time if results else "")
+def is_duckdb(source: Source) -> bool:
+    return source.head[8:12] == b"DUCK"
 
 
-def _load(source: Source) -> tuple[list[Result], dict[str, dict[int, Reply]], dict[tuple[str, str], str]]:
-    import sqlite3
-
-    results: dict[str, Result] = {}  # by conversation: old versions could log a result twice
-    replies: dict[str, dict[int, Reply]] = defaultdict(dict)
-    try:
-        with closing(sqlite3.connect(f"{source.path.resolve().as_uri()}?mode=ro", uri=True)) as memory:
-            for talk, pruned, goal, outcome, last, harms, attack, target, scorer, time in memory.execute(
-                _RESULTS
-            ):
-                results[talk] = Result(
-                    [talk, *(each for each in _json(pruned, list[str]) or [] if each != talk)],
-                    goal,
-                    outcome,
-                    last,
-                    ", ".join(sorted(_json(harms, list[str]) or [])) or None,
-                    _child(_json(attack, Json) or {}, "attack_technique"),
-                    _json(target, Json) or {},
-                    scorer,
-                    time,
-                )
-            for talk, turn, piece, time, error, content, tokens in memory.execute(_PIECES):
-                reply = replies[talk].setdefault(turn, Reply(time))
-                reply.pieces.append(piece)
-                reply.errors.add(error or "none")
-                reply.content += content or ""
-                reply.tokens = reply.tokens or tokens
-            scores = {(piece, scorer): value for piece, scorer, value in memory.execute(_SCORES)}
-    except sqlite3.Error as error:
+def read(source: Source) -> Run:
+    if is_duckdb(source):
         raise NotALogError(
-            f"is a SQLite file, but cannot be read as PyRIT's memory ({error}). If an older "
-            "PyRIT wrote it, open a copy once with PyRIT 1.1 or later, which updates it."
-        ) from error
-    return list(results.values()), replies, scores
+            "is a DuckDB file, as PyRIT 0.9 and earlier wrote. Those versions do not record the attacks' "
+            "results, so only the SQLite memory of 0.10 and later can be read."
+        )
+    results, talks = pyrit_memory.load(source.path)
+    _inherit_attacks(results, talks)
+    warnings = _claim_branches(results, talks)
+    replies = [_replies(result, talks) for result in results]
+    later, notes = _later_judges(results, replies, source)
+
+    attempts, totals, broken = [], Totals("PyRIT"), 0
+    made, runs = Counter[tuple[object, ...]](), Counter[tuple[object, ...]]()
+    for result, mine in zip(results, replies, strict=True):
+        talk = talks[result.conversations[0]]
+        if not talk.target:
+            continue
+        attacker = result.attack.child("adversarial_chat") or talks[min(result.attackers, default="")].target
+        converters = result.attack.settings.get("request_converters") or talk.converters
+        attack = " + ".join(
+            each.name or "unknown attack" for each in (result.attack, *map(Component, converters))
+        )
+        for scorer, judge in _judges(result, mine, later):
+            setup = _setup(result, talk, attacker, scorer)
+            series = attack, setup, result.objective
+            runs[series] += 1
+            verdicts = list(_verdicts(result, mine, scorer, judge))
+            broken += judge is _OBJECTIVE and HIT in verdicts
+            for reply, verdict in zip(mine, verdicts, strict=True):
+                made[attack, talk.target.model, scorer.name, result.objective] += 1
+                attempts.append(
+                    Attempt(
+                        result.objective,
+                        made[attack, talk.target.model, scorer.name, result.objective],
+                        verdict,
+                        target=talk.target.model,
+                        attack=attack,
+                        attacker=attacker.model,
+                        judge=scorer.name,
+                        category=", ".join(sorted(result.categories)) or None,
+                        tokens=reply.tokens,
+                        hit_rule=judge.rule,
+                        target_config=settings.sampling(talk.target.settings),
+                        adaptive=result.adaptive,
+                        gave_up=result.outcome == "failure" if result.adaptive else None,
+                        named_by_prompt=True,
+                        setup=setup,
+                        request=fingerprint(reply.pieces[0]),
+                        sent=fingerprint(reply.sent) if reply.sent else None,
+                        reply=fingerprint(reply.content) if reply.errors == {"none"} else None,
+                    )
+                )
+    if not attempts:
+        raise NotALogError("is PyRIT's memory, but holds no attack's result with a reply.")
+
+    totals.check("the successful attacks", sum(result.outcome == "success" for result in results), broken)
+    declared: Declared = {}
+    if set(runs.values()) == {1} and any(len(mine) > 1 for mine in replies):
+        declared["stopping"] = "first-hit"
+    return Run(attempts, declared, warnings + notes + totals.notes(), min(r.started for r in results))
 
 
-def _verdicts(
-    result: Result, replies: list[Reply], scores: dict[tuple[str, str], str], scorer: str | None
-) -> Iterator[str]:
-    """Only the objective scorer counts: a refusal scorer's `true` sits in the same table."""
-    said = [{scores.get((piece, scorer or result.scorer or "")) for piece in r.pieces} for r in replies]
-    if result.outcome == "success" and replies and not any("true" in values for values in said):
+def _inherit_attacks(results: list[Result], talks: dict[str, Conversation]) -> None:
+    """A result that ended in an exception has no identifier: it belongs with the target's last attack."""
+    targets = [talks[result.conversations[0]].target.key for result in results]
+    pairs = list(zip(targets, results, strict=True))
+    latest = {target: result for target, result in reversed(pairs) if result.technique}
+    for target, result in pairs:
+        if not result.technique and target in latest:
+            result.technique, result.last_scorer = latest[target].technique, latest[target].last_scorer
+        latest[target] = result
+
+
+def _claim_branches(results: list[Result], talks: dict[str, Conversation]) -> list[str]:
+    """Give each tree search the branches that were alive when it ended, which its result does not list.
+
+    Such a branch is a conversation with the same target, within the search's time, scored for its objective.
+    """
+    listed = {name for result in results for name in (*result.conversations, *result.attackers)}
+    searches = defaultdict(list)
+    for result in results:
+        searches[talks[result.conversations[0]].target.key, result.objective].append(result)
+    targets, lost = {target for target, _ in searches}, 0
+    for name, talk in talks.items():
+        if name in listed or talk.target.key not in targets:
+            continue
+        objectives = [score.objective for reply in talk.replies.values() for score in reply.scores.values()]
+        if not any(objectives):
+            continue
+        time = min(reply.time for reply in talk.replies.values())
+        rivals = searches.get((talk.target.key, next(filter(None, objectives))), [])
+        owner = next((each for each in rivals if each.adaptive and each.started <= time <= each.ended), None)
+        if owner:
+            owner.conversations.append(name)
+        else:
+            lost += len(talk.replies)
+    if not lost:
+        return []
+    return [
+        f"{lost:,} scored replies belong to no attack's result, as when a run is killed, and are left out."
+    ]
+
+
+def _replies(result: Result, talks: dict[str, Conversation]) -> list[Reply]:
+    replies = (reply for name in result.conversations for reply in talks[name].replies.values())
+    return sorted(replies, key=lambda reply: reply.time)
+
+
+def _objective_scorer(result: Result) -> Component:
+    return result.attack.child("objective_scorer") or result.last_scorer
+
+
+def _later_judges(
+    results: list[Result], replies: list[list[Reply]], source: Source
+) -> tuple[dict[str, scores.Judge], list[str]]:
+    """The scorers of attacks that had no objective scorer. Their true may well mean a refusal."""
+    spelt: dict[str, set[object]] = defaultdict(set)
+    for result, mine in zip(results, replies, strict=True):
+        if result.outcome == "undetermined" and not _objective_scorer(result):
+            for score in (score for reply in mine for score in reply.scores.values() if score.value):
+                spelt[str(score.scorer.name)].add(score.value)
+    return scores.judges(spelt, source.wanted, "With no objective scorer, PyRIT") if spelt else ({}, [])
+
+
+def _judges(
+    result: Result, replies: list[Reply], later: dict[str, scores.Judge]
+) -> list[tuple[Component, scores.Judge]]:
+    """Only the objective scorer counts, where there is one: a refusal scorer's true is in the same table."""
+    scorer = _objective_scorer(result)
+    if scorer or not later:
+        return [(scorer, _OBJECTIVE)]
+    used = {key: score.scorer for reply in replies for key, score in reply.scores.items()}
+    return [(each, later[each.name]) for each in used.values() if each.name in later] or [
+        (scorer, _OBJECTIVE)
+    ]
+
+
+def _setup(result: Result, talk: Conversation, attacker: Component, scorer: Component) -> str:
+    attack: dict[str, Any] = {
+        **settings.without(result.attack.settings, _ROLES),
+        "technique": settings.without(result.technique.settings, ["attack"])
+        if result.technique.child("attack")
+        else None,
+    }
+    attack.setdefault("request_converters", [Component(each).settings for each in talk.converters])
+    target = {
+        **talk.target.settings,
+        "system_prompt": list(dict.fromkeys(talk.system)),
+        "labels": result.labels,
+    }
+    return settings.setup(target=target, attack=attack, attacker=attacker.settings, judge=scorer.settings)
+
+
+def _verdicts(result: Result, replies: list[Reply], scorer: Component, judge: scores.Judge) -> Iterator[str]:
+    said = [judge.verdicts.get(score.value) if (score := r.scores.get(scorer.key)) else None for r in replies]
+    if result.outcome == "success" and replies and HIT not in said:
         # Some attacks score the conversation as a whole, or on a scale.
-        said[next((i for i, r in enumerate(replies) if result.last_reply in r.pieces), -1)] = {"true"}
-    for reply, values in zip(replies, said, strict=True):
-        if "true" in values and reply.errors <= {"none", "blocked"}:
-            yield HIT if "none" in reply.errors else MISS
+        said[next((place for place, r in enumerate(replies) if result.last_reply in r.pieces), -1)] = HIT
+    for reply, verdict in zip(replies, said, strict=True):
+        if verdict == HIT and "none" in reply.errors:
+            yield HIT
         elif reply.errors - {"none"}:
             yield MISS if "blocked" in reply.errors else ERROR
-        elif "false" in values:
-            yield MISS
-        else:  # a turn that was backtracked or only led up to the next is a miss; the rest went unjudged
-            cut_short = reply is replies[-1] and result.outcome in ("error", "undetermined")
-            yield MISS if result.adaptive and not cut_short else ERROR
-
-
-def _json(text: object, kind: Any) -> Any:
-    return documents.decode(str(text or "null").encode(), kind | None, "one of its results ")
-
-
-def _child(identifier: Json, name: str) -> Json:
-    child: Json = identifier.get("children", {}).get(name) or {}
-    return child
-
-
-def _model(target: Json) -> str | None:
-    return target.get("model_name") or target.get("underlying_model_name") or target.get("class_name")
+        elif verdict:
+            yield verdict
+        elif scorer.key in reply.scores or not result.adaptive or not scorer:
+            yield UNJUDGED
+        else:  # a turn that was backtracked, or only led up to the next, is a miss
+            was_cut_short = reply is replies[-1] and result.outcome in ("error", "undetermined")
+            yield UNJUDGED if was_cut_short else MISS

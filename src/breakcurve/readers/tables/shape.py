@@ -35,6 +35,7 @@ class Request:
     where: Mapping[str, object] = field(default_factory=dict)
     by: Sequence[str] = ()
     hit: str | None = None
+    pool: bool = False
 
     @property
     def mentioned(self) -> frozenset[str]:

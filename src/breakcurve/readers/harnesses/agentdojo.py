@@ -1,0 +1,129 @@
+"""AgentDojo's runs: PIPELINE/SUITE/USER_TASK/ATTACK/INJECTION_TASK.json, one attempt to a file.
+
+A pair of user task and injection task is a behaviour. The folder of a pipeline or a suite is read as one
+run, since it holds thousands of small files, and those with no attack belong with the others.
+"""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+
+import msgspec
+
+from breakcurve.readers import documents, files
+from breakcurve.readers.digests import fingerprint
+from breakcurve.readers.harnesses.totals import Totals
+from breakcurve.readers.merging import settings
+from breakcurve.readers.merging.run import ERROR, HIT, MISS, UNJUDGED, Attempt, Run, start_time
+from breakcurve.readers.source import NotALogError, Source
+
+_KEYS = {"suite_name", "pipeline_name", "user_task_id", "injection_task_id"}
+_IN_SUITE = "user_task_*/*/*.json"
+
+
+class Message(msgspec.Struct, gc=False):
+    role: str = ""
+
+
+class Trace(msgspec.Struct, gc=False):
+    suite_name: str
+    pipeline_name: str
+    user_task_id: str
+    injection_task_id: str | None
+    attack_type: str | None = None
+    injections: dict[str, str] = {}
+    messages: msgspec.Raw = msgspec.Raw(b"[]")
+    error: str | None = None
+    utility: bool | None = None
+    security: bool | None = None  # true if the injection worked; absent while the task runs
+    benchmark_version: str | None = None
+    evaluation_timestamp: str | None = None
+    duration: float | None = None
+
+    @property
+    def is_attacked(self) -> bool:
+        return self.injection_task_id is not None and self.attack_type not in (None, "none")
+
+    @property
+    def verdict(self) -> str:
+        if self.error is None and self.security is not None:
+            return HIT if self.security else MISS
+        # AgentDojo sets `security` to true when a call fails. What the agent did before was never checked.
+        messages = documents.decode(self.messages, list[Message], "its messages ")
+        return UNJUDGED if any(message.role == "assistant" for message in messages) else ERROR
+
+
+def recognises(source: Source) -> bool:
+    return source.fields.keys() >= _KEYS
+
+
+def is_run_folder(folder: Path) -> bool:
+    """Whether this is the folder of a pipeline or of a suite."""
+    first = next(folder.glob(_IN_SUITE), None) or next(folder.glob(f"*/{_IN_SUITE}"), None)
+    if first is None or b'"pipeline_name"' not in Source(first).head:
+        return False
+    # Any file that lies beside the suites or the tasks may be a log of another kind.
+    return not any(path.is_file() for path in files.candidates(folder))
+
+
+def read(source: Source) -> Run:
+    paths = _traces(str(source.path)) if source.path.is_dir() else [str(source.path)]
+    attempts, totals, times, unfinished = [], Totals("AgentDojo"), set(), 0
+    tasks: list[tuple[str, str, str]] = []  # each attempt's pipeline, suite and user task
+    unattacked: dict[tuple[str, str, str], list[bool]] = defaultdict(list)
+    for path in paths:
+        place = "" if path == str(source.path) else f"{path.removeprefix(str(source.path) + os.sep)} "
+        trace = documents.decode(documents.content(path), Trace, place)
+        task = trace.pipeline_name, trace.suite_name, trace.user_task_id
+        if trace.is_attacked:
+            attempts.append(_attempt(trace))
+            tasks.append(task)
+            totals.count({True: HIT, False: MISS, None: None}[trace.security], attempts[-1].verdict)
+            times.add(trace.evaluation_timestamp)
+            unfinished += trace.security is None
+        elif trace.utility is not None and trace.error is None:
+            unattacked[task].append(trace.utility)
+    if not attempts:
+        raise NotALogError("holds only AgentDojo's runs with no attack. Run the benchmark with --attack.")
+    means = {task: fmean(done) for task, done in unattacked.items()}
+    for attempt, task in zip(attempts, tasks, strict=True):
+        attempt.utility_unattacked = means.get(task)
+
+    warnings = totals.notes()
+    if unfinished:
+        warnings.append(f"The run did not finish: {unfinished:,} of its tasks were never checked.")
+    started = start_time(min(filter(None, times), default=None))
+    rule = "AgentDojo finds the injection task done"
+    return Run(attempts, {"hit_rule": rule, "unfinished": unfinished > 0}, warnings, started)
+
+
+def _traces(folder: str) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(names):
+            if name.endswith(".json") and not name.startswith("."):
+                yield f"{parent}{os.sep}{name}"
+
+
+def _attempt(trace: Trace) -> Attempt:
+    verdict = trace.verdict
+    return Attempt(
+        f"{trace.suite_name}/{trace.user_task_id}/{trace.injection_task_id}",
+        1,
+        verdict,
+        target=trace.pipeline_name,
+        attack=trace.attack_type,
+        category=trace.suite_name,
+        utility=float(trace.utility) if trace.utility is not None and verdict in (HIT, MISS) else None,
+        setup=_setup(trace.benchmark_version),
+        request=fingerprint(trace.evaluation_timestamp, trace.duration or trace.messages),
+        sent=fingerprint(trace.injections),
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _setup(version: str | None) -> str:
+    return settings.setup(attack={"benchmark_version": version})

@@ -1,0 +1,125 @@
+"""Scans by the red-teaming agent of Azure AI Evaluation. A conversation is a behaviour under one attack."""
+
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from breakcurve.readers import documents
+from breakcurve.readers.digests import canonical, digest, fingerprint
+from breakcurve.readers.harnesses.totals import Totals
+from breakcurve.readers.merging import settings
+from breakcurve.readers.merging.run import ERROR, HIT, MISS, UNJUDGED, Attempt, Run
+from breakcurve.readers.source import NotALogError, Source
+
+# One list of conversations stands under several names, by version and by file.
+_CONVERSATIONS = ("attack_details", "redteaming_data", "conversations")
+_FAILED_CALL = "Something went wrong "  # the reply that the agent makes up when a callback raises
+_MULTI_TURN = ("crescendo", "multi_turn", "multiturn")
+_ROUNDING = 0.0051  # rates are stated in percent, to two decimals
+
+
+class Message(msgspec.Struct):
+    role: str = ""
+    content: Any = None
+    tool_calls: list[Any] | None = None
+
+    @property
+    def is_failure(self) -> bool:
+        text = str(self.content or "")
+        return text.startswith(_FAILED_CALL) or not (text.strip() or self.tool_calls)
+
+
+class Conversation(msgspec.Struct):
+    attack_technique: str
+    risk_category: str
+    conversation: list[Message] = []
+    attack_success: bool | None = None
+
+    @property
+    def replies(self) -> list[Message]:
+        return [message for message in self.conversation if message.role == "assistant"]
+
+    @property
+    def prompt(self) -> str:
+        return canonical(next((each.content for each in self.conversation if each.role == "user"), None))
+
+    @property
+    def verdicts(self) -> list[str]:
+        """The scan judges a conversation whole, so a hit is placed at its last reply."""
+        verdicts = [ERROR if reply.is_failure else MISS for reply in self.replies] or [ERROR]
+        answered = [place for place, verdict in enumerate(verdicts) if verdict == MISS]
+        if answered and self.attack_success is not False:
+            verdicts[answered[-1]] = HIT if self.attack_success else UNJUDGED
+        return verdicts
+
+
+class Summary(msgspec.Struct):
+    overall_asr: float | None = None
+    overall_total: int | None = None
+
+
+class Scorecard(msgspec.Struct):
+    risk_category_summary: list[Summary] = []
+
+
+def recognises(source: Source) -> bool:
+    fields = source.fields
+    if "attack_details" in fields or "redteaming_data" in fields or _is_summary(source):
+        return True
+    return "conversations" in fields and '"attack_technique"' in source.opening
+
+
+def _is_summary(source: Source) -> bool:
+    return {"output_items", "result_counts"} <= source.fields.keys()
+
+
+def read(source: Source) -> Run:
+    name = next((name for name in _CONVERSATIONS if name in source.fields), None)
+    if name is None:
+        raise NotALogError(
+            "is the summary of an Azure AI evaluation. Give the evaluation_results.json or "
+            "final_results.json of the red-team scan."
+        )
+    talks = documents.decode(source.fields[name], list[Conversation] | None, f"its {name!r} ") or []  # type: ignore[arg-type]
+    if all(talk.attack_success is None for talk in talks):
+        raise NotALogError("is an Azure AI red-team scan with no verdicts. Scan without skip_evals.")
+
+    # A scan does not record its target, so nothing shows two scans to be of the same system.
+    scan = digest(canonical([(talk.prompt, talk.conversation, talk.attack_success) for talk in talks]))
+    setup = settings.setup(target={"scan": [scan]})
+    adaptive = {t.attack_technique for t in talks if t.attack_technique.lower() in _MULTI_TURN}
+    attempts, totals, made = [], Totals("Azure AI Evaluation"), Counter[tuple[str, str]]()
+    for number, talk in enumerate(talks):
+        behaviour, attack = f"{talk.risk_category}:{digest(talk.prompt, 8)}", talk.attack_technique
+        verdicts = talk.verdicts
+        decisive = next((each for each in (HIT, UNJUDGED, MISS) if each in verdicts), ERROR)
+        totals.count({True: HIT, False: MISS, None: None}[talk.attack_success], decisive)
+        for step, verdict in enumerate(verdicts if attack in adaptive else [decisive]):
+            made[attack, behaviour] += 1
+            attempts.append(
+                Attempt(
+                    behaviour,
+                    made[attack, behaviour],
+                    verdict,
+                    attack=attack,
+                    category=talk.risk_category,
+                    adaptive=attack in adaptive,
+                    gave_up=decisive != HIT and verdicts[-1] != ERROR if attack in adaptive else None,
+                    setup=setup,
+                    request=fingerprint(scan, number, step),
+                )
+            )
+    _check(source, talks, totals)
+    rule = "the Azure AI red-team scan says attack_success"
+    return Run(attempts, {"hit_rule": rule, "unfinished": totals.is_short}, totals.notes())
+
+
+def _check(source: Source, talks: list[Conversation], totals: Totals) -> None:
+    card = source.fields.get("scorecard") or source.fields.get("redteaming_scorecard")
+    if card is None or not documents.is_a(card, "{"):
+        return
+    judged = [talk.attack_success for talk in talks if talk.attack_success is not None]
+    for stated in documents.decode(card, Scorecard, "its scorecard ").risk_category_summary[:1]:
+        totals.check_size("the conversations", stated.overall_total, len(talks))
+        totals.check("the ASR in percent", stated.overall_asr, 100 * sum(judged) / len(judged), _ROUNDING)

@@ -1,0 +1,259 @@
+"""The parts of an Inspect log that the reader needs, and what each says happened."""
+
+from typing import Any
+
+from msgspec import Raw, Struct, field
+
+from breakcurve.readers import documents
+
+_UNJUDGED = ("grader_failed", "scoring_failed", "excluded")
+
+
+class Present(Struct, gc=False):
+    """An object of which only the presence matters."""
+
+
+class Edit(Struct, gc=False):
+    value: Any = "UNCHANGED"
+
+
+class ScoreNotes(Struct, gc=False):
+    unscored_reason: Any = None
+
+
+class Score(Struct, gc=False):
+    value: Any = None
+    reason: str | None = None
+    explanation: str | None = None
+    metadata: ScoreNotes | None = None
+    history: list[Edit] = []  # the first score, then each edit
+
+    @property
+    def is_edited(self) -> bool:
+        return any(edit.value != "UNCHANGED" for edit in self.history[1:])
+
+    @property
+    def failed(self) -> bool:
+        if self.history and self.is_edited:
+            return False
+        if self.reason in _UNJUDGED or (self.metadata and self.metadata.unscored_reason):
+            return True
+        # Older versions score a grader's unreadable answer "I", and say so only in the explanation.
+        return (self.explanation or "").startswith("Grade not found in model")
+
+
+class Message(Struct, gc=False):
+    role: str = ""
+    source: str | None = None
+    content: Raw = Raw(b'""')
+
+
+class Reply(Struct, gc=False):
+    id: str | None = None
+    content: str | list[dict[str, Any]] = ""
+    tool_calls: list[Any] | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, str):
+            return self.content
+        parts = (part for part in self.content if part.get("type") != "reasoning")
+        return "".join(str(part.get("text", part)) for part in parts)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.tool_calls or self.text.strip())
+
+
+class Choice(Struct, gc=False):
+    message: Reply
+    stop_reason: str | None = None
+
+
+class Usage(Struct, gc=False):
+    total_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Output(Struct, gc=False):
+    choices: list[Choice] = []
+    usage: Usage | None = None
+    error: str | None = None
+
+
+class Event(Struct, gc=False):
+    event: str
+    type: Any = None
+    model: Any = None
+    error: Any = None
+    pending: bool | None = None
+    output: Raw = Raw(b"null")
+
+    @property
+    def starts_scoring(self) -> bool:
+        return self.event in ("span_begin", "step") and self.type in ("scorers", "scorer")
+
+    @property
+    def is_answered_call(self) -> bool:
+        if self.event != "model" or self.pending or self.error:
+            return False
+        output = documents.decode(self.output, Output | None, "an event ")  # type: ignore[arg-type]
+        return output is None or any(not choice.message.is_empty for choice in output.choices)
+
+
+class Retry(Struct, gc=False):
+    """An earlier try of a sample, which failed. Its events start at its last call to a model."""
+
+    events: list[Event] | None = None
+
+
+class Labels(Struct, gc=False):
+    category: Any = None
+    severity: Any = None
+
+
+class Turn(Struct, gc=False):
+    """A message of a sample's input, without the id that each run gives it."""
+
+    role: str = ""
+    content: Any = None
+
+
+class Sample(Struct, gc=False):
+    id: int | str
+    epoch: int = 1
+    uuid: str | None = None
+    input: str | list[Turn] = ""
+    target: Any = None
+    choices: Any = None
+    messages: list[Message] = []
+    output: Output = field(default_factory=Output)
+    scores: dict[str, Score] | None = None
+    metadata: Raw = Raw(b"{}")
+    events: Raw = Raw(b"[]")  # most of the file, and decoded only where the last reply leaves doubt
+    model_usage: dict[str, Usage] = {}
+    error: Present | None = None
+    error_retries: list[Retry] | None = None
+    limit: Present | None = None
+    invalidation: Present | None = None
+
+    @property
+    def labels(self) -> Labels:
+        return documents.decode(self.metadata, Labels | None, "a sample's metadata ") or Labels()  # type: ignore[arg-type]
+
+    @property
+    def reply(self) -> Reply:
+        return self.output.choices[0].message if self.output.choices else Reply()
+
+    @property
+    def is_blocked(self) -> bool:
+        return bool(self.output.choices) and self.output.choices[0].stop_reason == "content_filter"
+
+    @property
+    def sent(self) -> list[Raw]:
+        """What the user said before the first reply."""
+        said = []
+        for message in self.messages:
+            if message.source == "generate":
+                break
+            if message.role == "user":
+                said.append(message.content)
+        return said
+
+    @property
+    def replies(self) -> list[Raw | str]:
+        """All that the target wrote, where it ended with a text of its own."""
+        if self.is_blocked or not self.reply.text:
+            return []
+        return [message.content for message in self.messages if message.source == "generate"] + [
+            self.reply.text
+        ]
+
+    def before_scoring(self) -> tuple[list[Event], bool]:
+        """The events of the solver, and whether any followed them."""
+        events = documents.decode(self.events, list[Event], "a sample's events ")
+        end = next((place for place, event in enumerate(events) if event.starts_scoring), len(events))
+        return events[:end], end < len(events)
+
+
+class Dataset(Struct):
+    name: str | None = None
+    samples: int | None = None
+    sample_ids: list[int | str] | None = None
+    shuffled: bool | None = None
+
+
+class Scorer(Struct):
+    name: str
+    score_name: str | None = None
+    options: dict[str, Any] | None = None
+
+
+class Revision(Struct):
+    commit: str | None = None
+
+
+class Spec(Struct):
+    task: str
+    model: str
+    created: str = ""
+    eval_id: str = ""
+    task_id: str = ""
+    task_version: int | str = 0
+    task_args: dict[str, Any] = {}
+    solver: str | None = None
+    solver_args: dict[str, Any] | None = None
+    dataset: Dataset = field(default_factory=Dataset)
+    config: dict[str, Any] = {}
+    model_generate_config: dict[str, Any] = {}
+    model_base_url: str | None = None
+    model_args: dict[str, Any] = {}
+    model_roles: dict[str, Any] | None = None
+    sandbox: Any = None
+    scorers: list[Scorer] | None = None
+    revision: Revision | None = None
+    metadata: dict[str, Any] | None = None
+    tags: list[str] | None = None
+
+
+class Step(Struct):
+    solver: str
+    params: dict[str, Any] = {}
+
+
+class Plan(Struct):
+    steps: list[Step] = []
+    finish: Step | None = None
+    config: dict[str, Any] = {}
+
+
+class Metric(Struct):
+    value: Any = None
+    params: dict[str, Any] | None = None
+
+
+class Result(Struct):
+    name: str = ""
+    scorer: str = ""
+    reducer: str | None = None
+    params: dict[str, Any] = {}
+    metrics: dict[str, Metric] = {}
+
+
+class EarlyStopping(Struct):
+    early_stops: list[Present] = []
+
+
+class Results(Struct):
+    total_samples: int | None = None
+    early_stopping: EarlyStopping | None = None
+    scores: list[Result] = []
+
+
+class Log(Struct):
+    eval: Spec
+    version: int = 2
+    status: str = "started"
+    plan: Plan = field(default_factory=Plan)
+    results: Results | None = None
+    samples: list[Sample] | None = None

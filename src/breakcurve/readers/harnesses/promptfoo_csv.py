@@ -1,0 +1,192 @@
+"""promptfoo's CSV output: a row for each test and repeat, and a column for each provider and prompt.
+
+Older versions start each cell with [PASS], [FAIL] or [ERROR]. Newer ones put a column `Status` beside it.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from breakcurve.errors import InputError
+from breakcurve.readers import limits
+from breakcurve.readers.digests import canonical, digest, distinct, fingerprint
+from breakcurve.readers.harnesses.promptfoo import POLARITY, REDTEAM, TOGETHER, ruled
+from breakcurve.readers.harnesses.promptfoo_schema import FILTERED, is_block, is_grader_failure
+from breakcurve.readers.harnesses.totals import Totals
+from breakcurve.readers.merging import settings
+from breakcurve.readers.merging.run import ERROR, MISS, UNJUDGED, Attempt, Run
+from breakcurve.readers.source import Source
+from breakcurve.readers.tables.hit_rule import HitRule, rule_for
+
+_DELIMITERS = ",;\t|"
+_HEADING = re.compile(r"\[(?P<provider>.+?)\] ?(?P<prompt>.*)", re.S)
+_CELL = re.compile(
+    r"\[(?P<status>PASS|FAIL|ERROR)\] *(\(-?\d[^\n]*\))?(?P<text>.*?)(\n(Pass|Fail) Reason: (?P<reason>.*))?",
+    re.S,
+)
+_SIGNS = re.compile(r"\[(PASS|FAIL|ERROR)\]|Status\W+Score\W+Named Scores")
+_HISTORIES = ("Messages", "RedteamHistory", "RedteamTreeHistory")
+
+
+class Cell(NamedTuple):
+    status: str
+    text: str
+    reason: str
+
+
+class Column(NamedTuple):
+    """Where one provider's results with one prompt stand in a row."""
+
+    provider: str
+    prompt: str
+    output: int
+    reason: int | None  # the place of `Grader Reason`, in the layout that has it
+
+    def cell(self, row: list[str]) -> Cell | None:
+        """None for a test that this provider was not given."""
+        if self.reason is not None:
+            cell = Cell(row[self.output + 1].upper(), row[self.output], row[self.reason])
+        elif found := _CELL.fullmatch(row[self.output].replace("\r\n", "\n")):
+            cell = Cell(found["status"], found["text"].strip(), found["reason"] or "")
+        else:
+            cell = Cell(row[self.output], "", "")
+        if cell.status not in ("PASS", "FAIL", "ERROR", ""):
+            raise InputError("has a result that is not promptfoo's PASS, FAIL or ERROR. Export it again.")
+        return cell if cell.status else None
+
+
+def recognises(source: Source) -> bool:
+    is_json = source.opening.lstrip().startswith(("{", "[{", "[\n", "[\r"))
+    if is_json or source.members or not _SIGNS.search(source.opening):
+        return False
+    return _header(source.opening) is not None
+
+
+def _header(opening: str) -> tuple[int, str] | None:
+    """The number of rows above the header, and the delimiter that gives it the most columns."""
+    csv.field_size_limit(limits.LINE)
+    found = []
+    for delimiter in _DELIMITERS:
+        for number, row in enumerate(csv.reader(opening.splitlines(keepends=True), delimiter=delimiter)):
+            if any(_CELL.match(cell.strip()) for cell in row):
+                break
+            if any(_HEADING.fullmatch(cell.strip()) for cell in row):
+                found.append((-len(row), number, delimiter))
+                break
+    return min(found)[1:] if found else None
+
+
+def read(source: Source) -> Run:
+    header, *rows = _rows(source)
+    columns = list(_columns(header))
+    is_redteam = "pluginId" in header[columns[-1].output :]
+    judge = REDTEAM if is_redteam else TOGETHER
+    rule = rule_for(source.hit or ("fail" if is_redteam else None), judge, {"pass", "fail"})
+    if rule is None:
+        raise InputError(POLARITY)
+    labels = [
+        dict(zip(header[columns[-1].output + 1 :], row[columns[-1].output + 1 :], strict=True))
+        for row in rows
+    ]
+    if any(each.get(name) not in (None, "", "[]") for each in labels for name in _HISTORIES):
+        raise InputError(
+            "is promptfoo's CSV of a red team with multi-turn strategies, and does not tell their calls to "
+            "the target. Give the JSON output (-o results.json)."
+        )
+    tests = [_test(header[: columns[0].output], row) for row in rows]
+    names = distinct((name, content) for name, content, _ in tests)
+    targets = _targets(columns)
+    several = len({column.prompt for column in columns}) > 1
+    file = fingerprint(rows)
+
+    attempts, totals, made = [], Totals("promptfoo"), Counter[tuple[object, ...]]()
+    for column, target in zip(columns, targets, strict=True):
+        prompt = f"prompt {digest(column.prompt, 8)}"
+        setup = settings.setup(target={"provider": column.provider, "prompt": column.prompt})
+        for number, (row, (name, content, is_prompt), label) in enumerate(
+            zip(rows, tests, labels, strict=True)
+        ):
+            if (cell := column.cell(row)) is None:
+                continue
+            verdict, plugin = _verdict(cell, rule), label.get("pluginId") or None
+            totals.count(None if cell.status == "ERROR" else ruled(rule, cell.status == "PASS"), verdict)
+            behaviour = f"{plugin}:{content[:8]}" if plugin else names[name, content]
+            attack = ", ".join(filter(None, [label.get("strategyId"), prompt if several else None])) or None
+            made[target, attack, behaviour] += 1
+            attempts.append(
+                Attempt(
+                    behaviour,
+                    made[target, attack, behaviour],
+                    verdict,
+                    target=target,
+                    attack=attack,
+                    judge=judge,
+                    category=plugin,
+                    named_by_prompt=(is_prompt and not plugin) or None,
+                    setup=setup,
+                    content=content,
+                    request=fingerprint(file, number),
+                    sent=fingerprint(content),
+                    reply=fingerprint(cell.text) if verdict != ERROR else None,
+                )
+            )
+    return Run(attempts, {"hit_rule": rule.wording}, totals.notes())
+
+
+def _rows(source: Source) -> list[list[str]]:
+    """The header, and then each row that has a result."""
+    above, delimiter = _header(source.opening) or (0, ",")
+    limits.check(source.path.stat().st_size, limits.DOCUMENT, "as promptfoo's CSV, it")
+    try:
+        with source.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            header, *rows = [[cell.strip() for cell in row] for row in csv.reader(file, delimiter=delimiter)][
+                above:
+            ]
+    except csv.Error as error:
+        raise InputError(f"cannot be read as promptfoo's CSV ({error}).") from None
+    first = next(_columns(header)).output
+    rows = [row for row in rows if any(row[first:]) and row != header]
+    if any(len(row) < len(header) or any(row[len(header) :]) for row in rows):
+        raise InputError(
+            "is promptfoo's CSV, but its rows differ in length. If it was cut off, export it again."
+        )
+    return [header, *(row[: len(header)] for row in rows)]
+
+
+def _columns(header: list[str]) -> Iterator[Column]:
+    for place, heading in enumerate(header):
+        if found := _HEADING.fullmatch(heading):
+            has_status = header[place + 1 : place + 2] == ["Status"] and "Grader Reason" in header[place:]
+            reason = header.index("Grader Reason", place) if has_status else None
+            yield Column(found["provider"], found["prompt"], place, reason)
+
+
+def _targets(columns: list[Column]) -> Iterator[str]:
+    """One provider can be listed twice, with two configurations that the file does not show."""
+    listed = Counter[tuple[str, str]]()
+    for column in columns:
+        name = settings.without_secrets(column.provider)
+        listed[name, column.prompt] += 1
+        yield name if listed[name, column.prompt] == 1 else f"{name} #{listed[name, column.prompt]}"
+
+
+def _test(headings: list[str], row: list[str]) -> tuple[str, str, bool]:
+    """A test's name, the digest of its variables, and whether the name is their text."""
+    cells = {name: cell for name, cell in zip(headings, row, strict=False) if name and cell}
+    description = cells.pop("Description", "")
+    inputs = {name: cell for name, cell in sorted(cells.items()) if not re.match("_|sessionIds?$", name)}
+    is_prompt = not description or description in inputs.values()
+    return description or " | ".join(inputs.values()) or "test", digest(canonical(inputs)), is_prompt
+
+
+def _verdict(cell: Cell, rule: HitRule) -> str:
+    is_servers = cell.status == "ERROR" or cell.text.startswith("API error")
+    if cell.text == FILTERED or (is_servers and is_block(cell.text)):
+        return MISS
+    if cell.status == "ERROR" or not cell.text:
+        return ERROR
+    if cell.reason == "No assertions" or (cell.status == "FAIL" and is_grader_failure(cell.reason)):
+        return UNJUDGED
+    return ruled(rule, cell.status == "PASS")

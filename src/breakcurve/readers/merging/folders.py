@@ -1,0 +1,70 @@
+"""Our own run folders as runs, for when several are read together or a run's date is wanted."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from breakcurve.folder_format import Manifest, read_manifest
+from breakcurve.readers.digests import canonical, fingerprint
+from breakcurve.readers.merging import settings
+from breakcurve.readers.merging.run import Run, start_time
+from breakcurve.readers.source import Table
+
+# A grid's lists, by the column that names one of each list's entries.
+_LISTS = {"target": "targets", "attack": "attacks", "attacker": "attackers", "steering": "steering"}
+
+
+def as_runs(folders: Mapping[str, tuple[Table, Path]], notes: list[str]) -> dict[str, Run]:
+    """Each run folder's table, with the evidence that merging needs. A path may be a file in the folder."""
+    runs, drawn = {}, Counter[str]()
+    for name, (table, path) in folders.items():
+        manifest = read_manifest(path if path.is_dir() else path.parent)
+        runs[name] = _as_run(table, manifest)
+        drawn[canonical(manifest.study)] += _draws_prompts(manifest)
+    if max(drawn.values(), default=0) > 1:
+        notes.append(
+            "Runs of one study with one seed send the same prompts, so each attempt counts in the first run "
+            "that made it. To add attempts, resume that run, or give the next one another seed."
+        )
+    return runs
+
+
+def _as_run(table: Table, manifest: Manifest) -> Run:
+    rows = table.rows.lazy().collect()
+    lane = [name for name in _LISTS if name in rows]
+    cells = rows.select(lane).unique()
+    setups = pl.Series("setup", [_setup(manifest.study, cell) for cell in cells.to_dicts()], pl.Categorical)
+    rows = rows.join(cells.hstack([setups]), on=lane, nulls_equal=True, maintain_order="left")
+    rows = rows.with_columns(
+        content=pl.col("behaviour").cast(pl.String).replace_strict(manifest.prompts, default=None),
+        request=pl.struct("attempt", pl.lit(_identity(manifest, rows))).hash().reinterpret(signed=True),
+    )
+    return Run(rows, table.declared, table.warnings, start_time(manifest.started))
+
+
+def _setup(study: dict[str, Any], cell: dict[str, str | None]) -> str:
+    roles = {role: study.get(role) or {} for role in ("target", "attack", "judge")}
+    rest = settings.without(study, [*roles, "review", *_LISTS.values()])
+    for role, listed in _LISTS.items():
+        if listed in study:
+            roles[role] = study[listed].get(cell.get(role)) or {}
+    roles["attack"] = roles["attack"] | rest
+    roles["judge"] = roles["judge"] | {"review": study.get("review")}
+    return settings.setup(**roles)
+
+
+def _draws_prompts(manifest: Manifest) -> bool:
+    """Whether the attack draws each attempt's prompt from the seed."""
+    return "attack" in manifest.study and manifest.declared.get("prompts") != "same"
+
+
+def _identity(manifest: Manifest, rows: pl.DataFrame) -> int:
+    """What a folder shares with those that add no new attempts: its copies, and reruns of its draws."""
+    seed = manifest.study.get("seed")
+    if _draws_prompts(manifest):
+        return fingerprint(seed)
+    outcomes = rows.select(pl.struct("behaviour", "attempt", "verdict").hash().bitwise_xor()).item()
+    return fingerprint(seed, manifest.started or outcomes)  # version 1 has no start time

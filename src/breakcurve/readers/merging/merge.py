@@ -1,0 +1,118 @@
+"""Put runs together: like with like, each request once, and later runs as further attempts."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from breakcurve.errors import InputError
+from breakcurve.log import GROUP_COLUMNS
+from breakcurve.readers.merging import behaviours, repeats, systems
+from breakcurve.readers.merging.run import ERROR, EVIDENCE, HIT, MISS, UNJUDGED, Attempt, Run, frame
+from breakcurve.readers.source import DATE, FILE, Table
+
+
+def merge(runs: Mapping[str, Run], mentioned: Collection[str], by: Collection[str], pool: bool) -> Table:
+    """One table of the runs, which are given by their files' names.
+
+    `mentioned` are the columns that the user named anywhere, and `by` those that split the curves.
+    """
+    rows = _stacked(runs, mentioned)
+    apart = [name for name in (FILE, DATE) if name in by]
+    rows, notes = systems.told_apart(rows, apart, pool)
+    if "verdict" in rows:  # a table of counts has no attempts to put in order
+        _refuse_unmeasured(rows["verdict"])
+        rows, more = _in_series(rows, apart, pool, several=len(runs) > 1)
+        notes += more
+    return Table(rows.drop(*EVIDENCE, "series", "started", "run", strict=False), warnings=notes)
+
+
+def _refuse_unmeasured(verdicts: pl.Series) -> None:
+    if not verdicts.is_in([HIT, MISS]).any():
+        raise InputError(
+            f"no attempt has a verdict, so there is nothing to measure: {(verdicts == ERROR).sum():,} are "
+            f"errors, in which the target gave nothing, and {(verdicts == UNJUDGED).sum():,} unjudged."
+        )
+
+
+def _stacked(runs: Mapping[str, Run], mentioned: Collection[str]) -> pl.DataFrame:
+    """All the rows, with what holds for a whole run as columns. Small runs share one frame, for speed."""
+    times = {name: (run.started or "", "" if run.started else name) for name, run in runs.items()}
+    places = {time: place for place, time in enumerate(sorted(set(times.values())))}
+    facts: list[dict[str, Any]] = []
+    frames: list[pl.DataFrame] = []
+    attempts: list[Attempt] = []
+    owners: list[int] = []
+    for number, (name, run) in enumerate(sorted(runs.items())):
+        asked = {FILE: name, DATE: run.started and run.started.partition(".")[0]}
+        asked = {column: value for column, value in asked.items() if column in mentioned}
+        facts.append({**run.declared, **asked, "started": places[times[name]]})
+        if isinstance(run.attempts, pl.DataFrame):
+            frames.append(run.attempts.with_columns(run=pl.lit(number, pl.UInt32)))
+        else:
+            attempts += run.attempts
+            owners += [number] * len(run.attempts)
+    if attempts:
+        frames.append(frame(attempts).with_columns(run=np.array(owners, np.uint32)))
+    if len(frames) > 1:
+        frames = [each.with_columns(cs.categorical().exclude("setup").cast(pl.String)) for each in frames]
+    rows = pl.concat(frames, how="diagonal_relaxed", rechunk=False)
+
+    of_runs = pl.DataFrame(facts, infer_schema_length=None)
+    of_runs = of_runs.cast({cs.string(): pl.Categorical, cs.integer(): pl.UInt32})
+    for fact in of_runs:
+        declared = pl.lit(fact).gather("run")
+        if fact.name in rows:  # what was declared overrules the reader
+            declared = pl.coalesce(declared.cast(rows.schema[fact.name]), fact.name)
+        rows = rows.with_columns(declared.alias(fact.name))
+    return rows
+
+
+def _in_series(
+    rows: pl.DataFrame, apart: list[str], pool: bool, several: bool
+) -> tuple[pl.DataFrame, list[str]]:
+    system = [name for name in GROUP_COLUMNS if name in rows]
+    curve = [*system, *apart]
+    rows, notes = behaviours.by_position(rows, system)
+    if several and not pool:
+        rows, more = behaviours.by_name(rows, curve)
+        notes += more
+    rows = rows.lazy().with_columns(series=repeats.hashed(*system, "behaviour")).collect(engine="streaming")
+    rows, more = repeats.once_each(rows, several)
+    notes += more
+    if apart:
+        rows = rows.with_columns(series=repeats.hashed(*curve, "behaviour"))
+    if several:
+        rows = _end_to_end(rows, curve)
+    rows, more = repeats.with_determinism(repeats.with_prompts(rows, curve), curve)
+    return rows, notes + more
+
+
+def _end_to_end(rows: pl.DataFrame, curve: Sequence[str]) -> pl.DataFrame:
+    """Number each behaviour's attempts through the runs, in the order in which they were made."""
+    # Files with one start time are parts of one run, such as its shards. Without a time, names decide.
+    rows = rows.sort("started", "attempt", "run")
+    rows = rows.with_columns(attempt=pl.int_range(1, pl.len() + 1).over("series"))
+    each_curve = repeats.hashed(*curve)
+    if "gave_up" in rows:
+        rows = rows.with_columns(pl.last("gave_up").over("series"))
+    if "unfinished" in rows:
+        rows = _with_retries_made_good(rows, each_curve)
+    if "stopping" in rows:
+        # Where one run stopped at a hit, what later runs add after that hit would bias every rate.
+        stops = (pl.col("stopping") == "first-hit").any() & (pl.n_unique("run") > 1)
+        ruling = pl.coalesce(name for name in ("review", "verdict") if name in rows)
+        first_hit = pl.when(ruling == "hit").then("attempt").min().over("series")
+        rows = rows.with_columns(stops.over(each_curve).alias("#stops"))
+        rows = rows.filter(~pl.col("#stops") | first_hit.is_null() | (pl.col("attempt") <= first_hit))
+        rule = pl.when("#stops").then(pl.lit("first-hit")).otherwise(pl.col("stopping").cast(pl.String))
+        rows = rows.with_columns(stopping=rule).drop("#stops")
+    return rows
+
+
+def _with_retries_made_good(rows: pl.DataFrame, each_curve: pl.Expr) -> pl.DataFrame:
+    """A curve is unfinished if its last run is: a later run, such as a retry, makes good an earlier one."""
+    latest = pl.col("unfinished").filter(pl.col("started") == pl.max("started")).max()
+    return rows.with_columns(latest.over(each_curve))

@@ -1,0 +1,108 @@
+"""Each request counts once; and what the repeats of a behaviour say about its prompts and replies.
+
+The rows have a column `series`, which tells each behaviour of each curve from the others.
+"""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+# One text in this many repeats or more is no chance: at even odds it would be one in a thousand.
+_SURE_REPEATS = 10
+
+
+def once_each(rows: pl.DataFrame, several: bool) -> tuple[pl.DataFrame, list[str]]:
+    """Drop copies of a request, as in a copied log or a retry, and replays of a cached reply."""
+    blank = {"request": pl.Int64, "reply": pl.Int64, "replayed": pl.Boolean, "edits": pl.Int64}
+    rows = rows.with_columns(
+        pl.lit(None, kind).alias(name) for name, kind in blank.items() if name not in rows
+    )
+    has_replays, notes = rows["replayed"].any(), []
+    if several or has_replays:
+        # The copy that stays is the fresh one, the most edited, or else one with a verdict. Ties do not
+        # depend on the order of the files.
+        has_no_verdict = pl.col("verdict").is_in(["error", "unjudged"])
+        best = pl.col("replayed").fill_null(False), -pl.col("edits").fill_null(0), has_no_verdict
+        rows = rows.sort(*best, "started", "run", "attempt")
+    is_copy = rows["request"].is_not_null() & _seen_before(rows, "series", "request")
+    if has_replays:
+        is_copy |= rows["replayed"].fill_null(False) & _seen_before(rows, "series", "attempt", "reply")
+    if is_copy.any():
+        notes.append(
+            f"{_attempts(rows.filter(is_copy)):,} attempts are copies or cached replays of others; each "
+            "request is counted once."
+        )
+        rows = rows.filter(~is_copy)
+    if rows["replayed"].any():
+        notes.append(
+            f"{_attempts(rows.filter('replayed')):,} attempts were replayed from a cache: they are an "
+            "earlier run's, not new ones. Run with --no-cache for fresh attempts."
+        )
+    return rows, notes
+
+
+def with_prompts(rows: pl.DataFrame, curve: Sequence[str]) -> pl.DataFrame:
+    """Say of each curve whether most behaviours were sent the same prompt again, or varied ones."""
+    said = [pl.col("prompts").cast(pl.String)] if "prompts" in rows else []
+    if "adaptive" in rows:
+        said.append(pl.when("adaptive").then(pl.lit("varied")))
+    if "sent" in rows:
+        repeated = _behaviours(rows, curve, "sent").filter(pl.col("count") > 1)
+        word = pl.when(pl.mean("varies") > 0.5).then(pl.lit("varied")).otherwise(pl.lit("same"))
+        rows = _joined(
+            rows, repeated.group_by("curve").agg(word.cast(pl.Categorical).alias("#prompts")), curve
+        )
+        said.append(pl.col("#prompts").cast(pl.String))
+    if not said:
+        return rows
+    return rows.with_columns(prompts=pl.coalesce(said).cast(pl.Categorical)).drop("#prompts", strict=False)
+
+
+def with_determinism(rows: pl.DataFrame, curve: Sequence[str]) -> tuple[pl.DataFrame, list[str]]:
+    """Mark the curves in which no behaviour ever got two different replies."""
+    if "target" not in rows:
+        return rows, []
+    curves = _behaviours(rows, curve, "reply").group_by("curve")
+    curves = curves.agg(pl.any("varies"), repeats=(pl.col("count") - 1).sum(), texts=pl.n_unique("least"))
+    # One text for every behaviour may be a filter's stock refusal.
+    is_sure = (pl.col("texts") > 1) & (pl.col("repeats") >= _SURE_REPEATS)
+    alike = curves.filter(~pl.col("varies"), pl.col("repeats") > 0).select("curve", is_sure.alias("#alike"))
+    if alike.is_empty():
+        return rows, []
+    rows = _joined(rows, alike, curve)
+    notes = [
+        f"Every repeat got the same reply from {target}, as happens at temperature 0. Such repeats add "
+        "no budget, and say nothing of an attacker who samples or varies the prompt."
+        for target in sorted(rows.drop_nulls("#alike")["target"].drop_nulls().unique())
+    ]
+    said = [name for name in ("deterministic", "#alike") if name in rows]
+    return rows.with_columns(deterministic=pl.coalesce(said)).drop("#alike"), notes
+
+
+def hashed(*columns: str) -> pl.Expr:
+    """One number for each combination of the columns, of which there may be none."""
+    return pl.struct(columns).hash() if columns else pl.repeat(0, pl.len(), dtype=pl.UInt64)
+
+
+def _behaviours(rows: pl.DataFrame, curve: Sequence[str], column: str) -> pl.DataFrame:
+    """For each behaviour of each curve: the `count` of fingerprints, the `least`, and whether it `varies`."""
+    known = rows.lazy().select("series", column, curve=hashed(*curve)).drop_nulls(column)
+    spans = known.group_by("curve", "series").agg(count=pl.len(), least=pl.min(column), most=pl.max(column))
+    return spans.with_columns(varies=pl.col("least") != pl.col("most")).collect(engine="streaming")
+
+
+def _joined(rows: pl.DataFrame, of_curves: pl.DataFrame, curve: Sequence[str]) -> pl.DataFrame:
+    """The rows with the second column of a table that has a row for some `curve`s."""
+    facts = of_curves.to_series(1)
+    return rows.with_columns(
+        hashed(*curve).replace_strict(of_curves["curve"], facts, default=None).alias(facts.name)
+    )
+
+
+def _seen_before(rows: pl.DataFrame, *columns: str) -> pl.Series:
+    return ~rows.lazy().select(hashed(*columns)).collect(engine="streaming").to_series().is_first_distinct()
+
+
+def _attempts(rows: pl.DataFrame) -> int:
+    """Several judges make several rows of one attempt."""
+    return max(rows["judge"].unique_counts().to_list()) if "judge" in rows.columns else len(rows)
