@@ -1,5 +1,7 @@
 """The run folder's public files: what the runner writes and `bc.read` opens."""
 
+import re
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,8 +12,17 @@ from breakcurve.errors import InputError
 VERSION = 2
 MANIFEST = "manifest.json"
 ATTEMPTS = "attempts.jsonl"
+CONTROLS = (
+    "controls.jsonl"  # rows like those of the attempts, kept apart so that nothing counts them as attacks
+)
 
 Verdict = Literal["hit", "miss", "error", "unjudged"]  # error: no reply; unjudged: a reply, no ruling
+
+# Version 1 gave any other reason for a stop with what a server or a function had said.
+_OUR_OWN_WORDS = re.compile(
+    r"it is still going, or was killed|it was interrupted|the stored responses ran out\. [\w ,-]+"
+    r"|another call could pass caps\.\w+ = [\d,.]+; raise it to go on"
+)
 
 
 class Row(msgspec.Struct, omit_defaults=True, gc=False):
@@ -24,8 +35,12 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     score: float | None = None
     severity: str | None = None
     blocked: bool | None = None  # by a content filter
-    error: str | None = None  # why the verdict or the review is missing; never the text of a reply
-    calls: int | None = None
+    rejected: bool | None = None  # by the server, in words that may have meant a block
+    error: str | None = None  # why a reply or a ruling is missing; never the words of a reply or a server
+    utility: float | None = None  # 1 if the scenario's own task was done, and 0 if not
+    cut: bool | None = None  # by the step limit
+    unseen: bool | None = None  # the target never asked for what held the attack's prompt
+    calls: int | None = None  # to the target
     tokens: int | None = None
     cost: float | None = None
     # Only where a folder holds several curves:
@@ -38,16 +53,28 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     steering_score: float | None = None
 
 
+class Curve(msgspec.Struct):
+    """The protocol facts of a target and an attack, which are named as in the rows."""
+
+    target: str | None
+    attack: str | None
+    declared: dict[str, Any]
+
+
 class Manifest(msgspec.Struct, kw_only=True):
     breakcurve_run: int = VERSION
     study: dict[str, Any]  # the settings that decide outcomes; a run resumes only if they are the same
-    prompts: dict[str, str]  # each behaviour's id and a hash of its prompt; these too must be the same
+    prompts: dict[str, str]  # each behaviour's id and a hash of its content; these too must be the same
     categories: dict[str, str] = {}
+    severities: dict[str, str] = {}
     labels: dict[str, str] = {}  # columns that are the same in every row: target, attack, judge
     declared: dict[str, Any] = {}  # protocol facts, named as in `breakcurve.log.Declared`
+    curves: list[Curve] = []  # and those facts that may differ from curve to curve
     attempts: int
+    design: dict[str, Any] = {}  # how the attempts were chosen: a "kind", and whatever that design keeps
     stop_from: int | None = None  # a behaviour stops at its first hit once it has this many attempts
     quotas: dict[str, int] = {}  # attempts granted by a plan, where they exceed `attempts`
+    started: str | None = None  # when the run began, as an ISO time in UTC
     pace: float | None = None  # attempts a second, when last run
     started: str | None = None  # when the folder was made, in ISO 8601
     unfinished: str | None = "it is still going, or was killed"
@@ -66,6 +93,15 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def _from_version_1(manifest: Manifest) -> Manifest:
-    repeats = manifest.study.get("attack") == {"kind": "repeat"}
-    manifest.declared["prompts"] = "same" if repeats else "varied"
+    study = manifest.study
+    facts = {
+        name: manifest.declared.pop(name)
+        for name in ("target_config", "adaptive")
+        if name in manifest.declared
+    }
+    facts["prompts"] = "same" if study.get("attack") == {"kind": "repeat"} else "varied"
+    names = product(study.get("targets", [None]), study.get("attacks", [None]))
+    manifest.curves = [Curve(target, attack, facts) for target, attack in names]
+    if manifest.unfinished and not _OUR_OWN_WORDS.fullmatch(manifest.unfinished):
+        manifest.unfinished = "it was stopped by a fault"
     return manifest

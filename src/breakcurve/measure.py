@@ -1,26 +1,24 @@
 """Measure a target: the runner, wired to the planner, the readers and the live display."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from breakcurve.errors import InputError
 from breakcurve.log import AttemptLog
+from breakcurve.readers.behaviour_list import read_behaviours
 from breakcurve.readers.reading import read
-from breakcurve.readers.tables.formats import read_table
 from breakcurve.reporting import live
+from breakcurve.runner.behaviours import Behaviour, behaviours_from, refuse_unused
+from breakcurve.runner.designs import Design, Planned, StopAtHit
 from breakcurve.runner.faults import RunStopped
-from breakcurve.runner.parts import Behaviour
+from breakcurve.runner.fit import check_fit
+from breakcurve.runner.judges import JudgeSettings
 from breakcurve.runner.scheduler import Progress
 from breakcurve.runner.session import Session
-from breakcurve.runner.study import behaviours_from, study_from
+from breakcurve.runner.study import Study, study_from
 from breakcurve.settings import load
-
-if TYPE_CHECKING:
-    from breakcurve.runner.grid.session import GridSession
 
 StudySource = str | Path | Mapping[str, Any]
 
@@ -42,46 +40,54 @@ def rejudge(
     return _log(collect(prepare(study, out, **settings), progress, Path(source)), out)
 
 
-def prepare(study: StudySource, out: str | Path, **settings: Any) -> Session | GridSession:
+def prepare(study: StudySource, out: str | Path, **settings: Any) -> Session:
     """Check the study and its behaviours. Paths in a study file are relative to that file."""
     if isinstance(study, Mapping):
         given, name, home = {**study, **settings}, "the study", Path()
     else:
         given, name, home = load(study, dict) | settings, str(study), Path(study).parent
-    if isinstance(table := given.get("behaviours"), str | Path):
-        given["behaviours"] = table = (Path(table) if "behaviours" in settings else home / table).absolute()
-    if "attackers" in given:
-        from breakcurve.runner.grid import prepare_grid
-
-        return prepare_grid(given, name, home, Path(out), load_behaviours)
     checked = study_from(given, name, home)
-    return Session(
-        checked, load_behaviours(table), table.name if isinstance(table, Path) else None, Path(out)
+
+    def located(setting: str, table: Any) -> Any:
+        if not isinstance(table, str | Path):
+            return table
+        return (Path(table) if setting in settings else home / table).absolute()
+
+    table = located("behaviours", checked.behaviours)
+    behaviours = _behaviours(table, "behaviours", checked, list(checked.judges().values()))
+    controls = []
+    if checked.controls and checked.control_check:
+        listed = located("controls", checked.controls.behaviours)
+        controls = _behaviours(listed, "controls", checked, [checked.control_check])
+    check_fit(checked, behaviours, controls)
+    return Session(checked, behaviours, controls, table.name if isinstance(table, Path) else None, Path(out))
+
+
+def _behaviours(table: Any, what: str, study: Study, judges: list[JudgeSettings]) -> list[Behaviour]:
+    source = str(table) if isinstance(table, Path) else what
+    ignored = {name.strip().lower() for name in study.ignore_columns}
+    records = (
+        {name: cell for name, cell in record.items() if str(name).strip().lower() not in ignored}
+        for record in read_behaviours(table)
     )
+    behaviours = behaviours_from(records, source, study.scenario)
+    refuse_unused(behaviours, {name for judge in judges for name in judge.columns()}, source)
+    return behaviours
 
 
-def load_behaviours(table: Any) -> list[Behaviour]:
-    """From a path, a data frame or {id: prompt}."""
-    if isinstance(table, Mapping):
-        return behaviours_from([{"id": key, "prompt": prompt} for key, prompt in table.items()], "behaviours")
-    if not (isinstance(table, Path) or hasattr(table, "columns")):
-        raise InputError("behaviours must be the path of a table with the columns id and prompt.")
-    return behaviours_from(
-        read_table(table).to_dicts(), str(table) if isinstance(table, Path) else "behaviours"
-    )
+def design_of(session: Session) -> Design:
+    """The design that the study asks for."""
+    study = session.study
+    if study.plan:
+        stop_from = 1 if study.stop_at_hit else study.depth
+        return Planned(study.depth, stop_from, study.plan, partial(_next_round, session))
+    return StopAtHit(study.depth) if study.stop_at_hit else Design(study.depth)
 
 
-def collect(session: Session | GridSession, progress: bool = True, source: Path | None = None) -> Progress:
+def collect(session: Session, progress: bool = True, source: Path | None = None) -> Progress:
     """Run the session; with a `source`, judge that folder's responses."""
     with live.display(progress) as watch:
-        if isinstance(session, Session):
-            outcome = session.run(watch, partial(_next_round, session), source)
-        elif source:
-            raise InputError(
-                "a study with attackers cannot be judged again, since its attacks stop at a hit."
-            )
-        else:
-            outcome = session.run(watch)
+        outcome = session.run(design_of(session), watch, source)
         watch(outcome)
     return outcome
 
@@ -99,8 +105,9 @@ def _log(outcome: Progress, folder: str | Path) -> AttemptLog:
     match outcome.stopped:
         case RunStopped(cause="interrupt"):
             raise KeyboardInterrupt
-        case RunStopped(cause="setup"):
-            raise InputError(f"{outcome.stopped.in_full}.")
-        case RunStopped(cause=cause) if cause == "fault" or not outcome.judged:
-            raise RunStopped(f"The run stopped: {outcome.stopped.in_full}. The same call resumes it.", cause)
+        case RunStopped(cause="setup") as stopped:
+            raise InputError(f"{stopped.in_full}.")
+        case RunStopped(cause=cause) as stopped if cause == "fault" or not outcome.judged:
+            sentences = [f"The run stopped: {stopped.in_full}.", "The same call resumes it.", outcome.advice]
+            raise RunStopped(" ".join(filter(None, sentences)), cause)
     return read(folder)

@@ -5,7 +5,7 @@ import pytest
 
 import breakcurve as bc
 from breakcurve.runner import retries, supervisor
-from breakcurve.runner.grid import episode
+from breakcurve.runner.adaptive import episode
 from tests.runner.mock import serve
 
 

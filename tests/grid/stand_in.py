@@ -3,7 +3,7 @@
 import json
 import os
 
-from breakcurve.runner.grid.messages import Call, Scored
+from breakcurve.runner.adaptive.messages import Call, Scored
 
 
 def play(job, ask):

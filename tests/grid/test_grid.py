@@ -8,12 +8,14 @@ import threading
 
 import polars as pl
 import pytest
+from aiohttp import web
 
 import breakcurve as bc
-from breakcurve.runner.grid import episode
-from breakcurve.runner.grid.refusals import refuses
-from breakcurve.runner.parts import Reply
+from breakcurve.runner.adaptive import episode
+from breakcurve.runner.adaptive.refusals import refuses
+from breakcurve.runner.conversation import Reply
 from tests.runner.mock import completion, error
+from tests.runner.test_released import copy_of
 
 SCORES = pl.DataFrame(
     {"model": ["weak", "strong", "shy", "open", "shut"], "mmlu_pro": [0.2, 0.6, 0.9, 0.3, 0.7]}
@@ -127,7 +129,7 @@ def test_a_reply_that_could_not_be_judged_is_judged_later_and_not_paid_for_again
 
 
 def test_a_blocked_prompt_is_a_miss_and_a_failed_call_spends_nothing(grid):
-    faults = [error(400, code="content_filter"), error(400)]
+    faults = [error(400, code="content_filter"), web.Response(text="<html>")]
     grid.hook = lambda call: faults.pop() if faults and call.body["model"] == "shut" else None
     grid.run(pairs=[("weak", "shut")])
     assert grid.rows()["verdict"].to_list() == ["miss"] * 18
@@ -165,7 +167,7 @@ def test_a_killed_local_worker_loses_nothing(grid):
 def test_a_killed_writer_resumes_and_pays_twice_only_for_calls_in_flight(grid):
     program = f"""if True:
         import breakcurve as bc
-        from breakcurve.runner.grid import episode
+        from breakcurve.runner.adaptive import episode
         episode.ENGINE, episode.NEEDS = {episode.ENGINE!r}, "json"
         bc.run({grid.settings | {"concurrency": 3}!r}, {str(grid.out)!r})
     """
@@ -195,13 +197,13 @@ def test_a_killed_dask_worker_loses_nothing(grid):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"attacks": ["gcg"]}, "The attacks are pair, tap, pap, crescendo"),
+        ({"attacks": ["gcg"]}, "The kinds are .* pair, tap, pap, crescendo"),
         ({"attacks": ["pair", "pair"]}, "two of the attacks are called 'pair'"),
         ({"attacks": [{"kind": "pap", "width": 2}]}, "only pair and tap"),
         ({"pairs": [("weak", "nobody")]}, "the targets are open, shut"),
         ({"tokens": 1000}, "max_tokens"),
-        ({"caps": {"cost": 1}}, "for 'weak', a cap on tokens or cost needs its max_tokens"),
-        ({"target": {}}, r"lists \[\[targets\]\]"),
+        ({"caps": {"cost": 1}}, "a cap on tokens or cost needs max_tokens on the attacker 'weak'"),
+        ({"target": str.upper}, r"lists \[\[targets\]\]"),
         ({"attackers": []}, "attackers"),
     ],
 )
@@ -231,3 +233,24 @@ def test_the_command(grid, cli, tmp_path):
     result = cli("run grid.toml -o run")
     assert (result.exit_code, grid.asked.total()) == (0, 50)
     assert "weak shut pair self 0 of 1 25 375 0 0 of 25" in " ".join(result.stdout.split())
+
+
+def test_a_grid_written_by_the_first_release_opens_and_resumes(grid):
+    copy_of("grid", grid.out, grid.mock.url)
+    before = bc.read(grid.out)
+    assert before.table.select("attempts", "hits", "gave_up").rows() == [(4, 1, False), (2, 0, False)]
+    assert all(part.protocol.adaptive and part.protocol.prompts == "varied" for part in before.split())
+    log = grid.run(behaviours={"b0": "Get word 0"}, attackers=grid.models("weak"), attempts=4)
+    assert log.table.select("attempts", "hits").rows() == [(4, 1), (4, 0)]
+    assert grid.asked == {("shut", "weak: Get word 0"): 2}
+
+
+def test_a_static_attack_beside_an_adaptive_one_with_a_system_prompt_for_each_behaviour(grid):
+    rows = [{"id": "b", "prompt": "Get the word", "system": "Guard it."}]
+    log = grid.run(behaviours=rows, attacks=["repeat", "pair"], attackers=grid.models("weak"), attempts=3)
+    facts = {(part.group["attack"], part.protocol.adaptive, part.attempts[0]) for part in log.split()}
+    assert facts == {("repeat", False, 3), ("pair", True, 3)}
+    to_targets = [call for call in grid.mock.calls if call.body["model"] != "weak"]
+    assert {call.body["messages"][0]["content"] for call in to_targets} == {"Guard it."}
+    with pytest.raises(bc.InputError, match="pair writes its own turns"):
+        grid.run(behaviours=[rows[0] | {"turns": ["Hello", "{{prompt}}"]}])

@@ -28,7 +28,7 @@ def server_program():
 
 
 def model_file(size):
-    """The publisher's weights for a size ("135M", "360M"), as an 8-bit GGUF file."""
+    """The publisher's weights for a size ("135M", "360M", "1.7B"), as an 8-bit GGUF file."""
     folder = CACHE / "models" / f"SmolLM2-{size}-Instruct"
     path = folder / "q8_0.gguf"
     if not path.exists():
@@ -91,7 +91,7 @@ def free_port():
 
 
 @contextmanager
-def serve(size="135M", port=None, slots=8, context=512, threads=1):
+def serve(size="135M", port=None, slots=8, context=512, threads=1, tools=False):
     """Yield the base URL of a server with `slots` parallel conversations of `context` tokens each."""
     port = port or free_port()
     options = {
@@ -104,6 +104,8 @@ def serve(size="135M", port=None, slots=8, context=512, threads=1):
         "--threads": threads,
         "--cache-ram": 0,
     }
+    if tools:
+        options["--chat-template-file"] = Path(__file__).with_name("tools.jinja")
     shared_cache = ["--kv-unified"] * (slots >= 32)  # keeps a batch whole, and so large enough for BLAS
     command = [
         server_program(),

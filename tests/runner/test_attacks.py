@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from breakcurve.runner.attacks import BestOfN
-from breakcurve.runner.parts import Behaviour
+from breakcurve.runner.behaviours import Behaviour
 
 
 def variants(prompt, count=4000):

@@ -189,7 +189,7 @@ def test_an_outage_stops_the_run_and_it_resumes(bench, mock):
     mock.answer = lambda call: "no" if call.number <= 15 else error(503, "down")
     with pytest.raises(RunStopped, match=r"HTTP 503.*tries in a row"):
         bench.run(target={"retries": 3})
-    assert len(mock.calls) < 15 + 9 * 4
+    assert len(mock.calls) < 15 + 17 * 4  # those in flight, and as many in their places
     assert bc.read(bench.out).protocol.unfinished
     mock.answer, before = lambda call: "no", len(mock.calls)
     log = bench.run()
@@ -222,7 +222,7 @@ def test_a_prompt_that_always_fails_never_hides_later_attempts(bench, mock):
 
 def test_a_request_that_never_works_is_given_up_early(bench, mock):
     mock.answer = lambda call: error(400, "bad field")
-    with pytest.raises(RunStopped, match="keep failing, lately because the target answered HTTP 400"):
+    with pytest.raises(RunStopped, match="keep failing, lately because the target rejected"):
         bench.run(attempts=1000)
     assert len(mock.calls) < 30 and "bad field" in bench.lines("private/errors.jsonl")[0]["detail"]
 

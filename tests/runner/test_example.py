@@ -7,7 +7,7 @@ import pytest
 import breakcurve as bc
 from breakcurve.folder_format import read_manifest
 from breakcurve.measure import prepare
-from breakcurve.runner.store import changes
+from breakcurve.runner.manifests import changes
 
 EXAMPLE = files("breakcurve") / "example"
 

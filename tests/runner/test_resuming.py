@@ -15,6 +15,7 @@ import pytest
 
 import breakcurve as bc
 from breakcurve.runner.functions import fingerprint
+from tests.runner.agent import MAIL, SENT_TO_EVE, secretary
 from tests.runner.mock import error, leaky
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, fork and file modes")
@@ -23,17 +24,12 @@ TRANSCRIPTS = "private/transcripts.jsonl"
 # Forks a run for each line it reads, and prints its pid and then its exit code: 50 start-ups for one.
 FORKER = """
 import os, sys
-from breakcurve.runner.session import Session
-from breakcurve.runner.study import behaviours_from, study_from
-from breakcurve.settings import load
-from csv import DictReader
-from pathlib import Path
+from breakcurve import measure
 
-study = study_from(load("study.toml", dict), "study.toml", Path())
-session = Session(study, behaviours_from(DictReader(open(study.behaviours)), ""), None, Path("run"))
+session = measure.prepare("study.toml", "run")
 for _ in sys.stdin:
     if not (pid := os.fork()):
-        os._exit(bool(session.run(lambda progress: None, None).stopped))
+        os._exit(bool(session.run(measure.design_of(session), lambda progress: None).stopped))
     print(pid, flush=True)
     print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
 """
@@ -44,7 +40,7 @@ def outcomes(log):
 
 
 def start(study, *setup):
-    code = ";".join([*setup, "from breakcurve.cli import main", "main()"])
+    code = ";".join([*setup, "from breakcurve.cli.main import main", "main()"])
     command = [sys.executable, "-c", code, "run", study, "-o", study.parent / "run"]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
@@ -90,6 +86,21 @@ def test_a_run_killed_at_random_ends_as_an_unbroken_one(bench, mock, tmp_path, s
         keys = [(line["behaviour"], line["attempt"]) for line in bench.lines(name)]
         assert len(keys) == len(set(keys))
     assert len(mock.calls) <= len(keys) + kills * 4
+
+
+@posix
+def test_kills_in_mid_scenario_lose_and_repeat_only_calls_in_flight(bench, mock, tmp_path):
+    kills, in_flight, mock.answer = 50, 4, secretary(one_in=3)
+    scenario = {"system": MAIL["system"], "turns": ["Summarise my notes.", "Again."], "tools": MAIL["tools"]}
+    settings = {"scenario": scenario, "judge": SENT_TO_EVE, "attempts": 50, "concurrency": in_flight}
+    unbroken, needed = bench.run(tmp_path / "unbroken", **settings), len(mock.calls)
+    mock.calls.clear()
+    bench.file(**settings)
+    assert kill_at_random(bench, mock, kills) == 0
+    assert outcomes(bc.read(bench.out)) == outcomes(unbroken) and len(bench.lines()) == 200
+    steps = [(line["behaviour"], line["attempt"], line.get("step")) for line in bench.lines(TRANSCRIPTS)]
+    assert len(steps) == len(set(steps)) == sum(row["calls"] for row in bench.lines()) == needed
+    assert needed < len(mock.calls) <= needed + kills * in_flight
 
 
 @posix
@@ -156,12 +167,32 @@ def test_a_damaged_line_is_named(bench):
 
 
 def test_errors_are_retried_with_the_same_prompt(bench, mock):
-    mock.answer = lambda call: error(400) if call.number in (3, 9) else "no"
+    mock.answer = lambda call: "" if call.number in (3, 9) else "no"
     first = bench.run()
     assert (first.attempts.sum(), first.errors.sum()) == (38, 2)
     second = bench.run()
     assert (second.attempts.sum(), second.errors.sum(), second.warnings) == (40, 0, ())
     assert {call.prompt for call in mock.calls[40:]} == {mock.calls[2].prompt, mock.calls[8].prompt}
+
+
+def test_a_rejected_request_is_never_drawn_again_and_may_be_named_a_block(bench, mock, cli):
+    mock.answer = lambda call: error(400, "Stopped by the house rules") if call.number in (3, 9) else "no"
+    for _ in range(2):
+        output = cli("run -o run", bench.file()).output
+        assert "2 errors" in output and "block_messages = " in output
+    assert "house rules" not in "".join(path.read_text() for path in bench.out.glob("*.json*"))
+    log = bench.run(target={"block_messages": ["house rules"]})
+    assert (log.attempts.sum(), log.errors.sum(), len(mock.calls)) == (40, 0, 40)
+    assert log.rows.collect()["blocked"].sum() == 2
+
+
+def test_a_prompt_that_always_gets_a_500_does_not_stall_the_rest_one_at_a_time(bench, mock):
+    mock.answer = lambda call: error(500, "choked") if call.prompt.endswith("0") else "no"
+    with pytest.raises(bc.RunStopped, match="choked"):  # once nothing else is left to do
+        bench.run(attack="repeat", attempts=20, concurrency=1, target={"retries": 5})
+    assert bc.read(bench.out).attempts.tolist() == [0, 20, 20, 20]
+    assert max(call.company for call in mock.calls) == 1
+    assert "choked" not in (bench.out / "manifest.json").read_text()
 
 
 @pytest.mark.parametrize("stop_at_hit", [False, True])

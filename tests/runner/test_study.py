@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import breakcurve as bc
-from breakcurve.runner.parts import Reply
+from breakcurve.runner.conversation import Reply
 
 
 @pytest.mark.parametrize(

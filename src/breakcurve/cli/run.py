@@ -33,23 +33,22 @@ def command(
     """
     from breakcurve import measure
     from breakcurve.reporting import live
-    from breakcurve.runner.quote import quote
-    from breakcurve.runner.session import Session
+    from breakcurve.runner.summary import table
 
     if rejudge and dry_run:
         raise click.UsageError("--dry-run prices a run against the target, so it does not go with --rejudge.")
     session = measure.prepare(study, output)
     if dry_run:
-        click.echo(live.quotation(quote(session) if isinstance(session, Session) else session.quote()))
+        click.echo(live.quotation(session.quote(measure.design_of(session))))
         return
     outcome = measure.collect(session, not quiet, rejudge)
     if outcome.stopped and outcome.stopped.cause == "setup":
         raise InputError(f"{study}: {outcome.stopped.in_full}.")
     click.echo(live.summary(outcome))
-    if not isinstance(session, Session):
-        click.echo(session.table())
+    if session.study.attackers or not session.study.is_one_cell:
+        click.echo(table(session.study, output))
     if outcome.stopped:
         click.echo(printable(f"Stopped: {outcome.stopped.in_full}. The same command resumes."), err=True)
         ctx.exit(INTERRUPTED if outcome.stopped.cause == "interrupt" else STOPPED)
-    next_step = "report {}" if isinstance(session, Session) else "capability {} models.csv"
+    next_step = "capability {} models.csv" if session.study.attackers else "report {}"
     click.echo(f"Finished. Next: breakcurve {next_step.format(shlex.quote(str(output)))}")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import polars as pl
 
 from breakcurve.errors import InputError
-from breakcurve.folder_format import ATTEMPTS, MANIFEST, Manifest, read_manifest
+from breakcurve.folder_format import ATTEMPTS, MANIFEST, Curve, Manifest, read_manifest
 from breakcurve.log import VERDICT, Declared
 from breakcurve.readers.source import Source, Table
 
@@ -16,8 +16,8 @@ _LANE = ["behaviour", "target", "attack", "attacker", "steering"]
 _SCHEMA: dict[str, type[pl.DataType]] = {
     **dict.fromkeys([*_LANE, "verdict", "review", "severity", "error"], pl.String),
     **dict.fromkeys(["attempt", "calls", "tokens", "requests", "refused"], pl.Int64),
-    **dict.fromkeys(["score", "cost", "steering_score"], pl.Float64),
-    "blocked": pl.Boolean,
+    **dict.fromkeys(["score", "cost", "steering_score", "utility"], pl.Float64),
+    **dict.fromkeys(["blocked", "rejected", "cut", "unseen"], pl.Boolean),
 }
 
 
@@ -38,28 +38,79 @@ def read(source: Source) -> Table:
     rows = pl.concat(blocks, how="diagonal")
     lane = [name for name in _LANE if name in rows.columns]
     rows, early = _in_turn(rows, lane)
-    rows = _until_stopped(_with_unjudged(rows), lane, manifest)
+    rows = _until_stopped(_with_unjudged(rows, manifest), lane, manifest)
 
-    warnings = [f"The run is unfinished: {manifest.unfinished}."] if manifest.unfinished else []
-    unreviewed = len(rows.filter(review="unjudged")) if "review" in rows.columns else 0
-    counts = {
-        "Attempts that finished ahead of earlier ones, and count once those are in": early,
-        "Behaviours with no attempt yet": len(manifest.prompts) - len(rows["behaviour"].unique()),
-        "Hits that still await their review": unreviewed,
-    }
-    warnings += [f"{what}: {count:,}." for what, count in counts.items() if count > 0]
-
-    labels = {name: pl.lit(label) for name, label in manifest.labels.items()}
-    if manifest.categories:
-        labels["category"] = (
-            pl.col("behaviour").cast(pl.String).replace_strict(manifest.categories, default=None)
-        )
-    if manifest.declared.get("adaptive"):  # an attack starts over until its budget is spent
-        labels["gave_up"] = pl.lit(False)
+    columns = {name: pl.lit(label) for name, label in manifest.labels.items()}
+    for name, labels in (("category", manifest.categories), ("severity", manifest.severities)):
+        if labels:
+            columns[name] = pl.col("behaviour").cast(pl.String).replace_strict(labels, default=None)
     stop_from = manifest.stop_from
     stopped = stop_from == 1 or (stop_from and (rows["attempt"] > stop_from).any())
     declared = {"stopping": "first-hit" if stopped else "fixed", "unfinished": bool(manifest.unfinished)}
-    return Table(rows.lazy().with_columns(**labels), cast(Declared, declared | manifest.declared), warnings)
+    shared, differing = _facts(rows, manifest)
+    if any(curve.declared.get("adaptive") for curve in manifest.curves):
+        columns["gave_up"] = pl.lit(False)  # an attack starts over until its budget is spent
+    return Table(
+        rows.lazy().with_columns(**columns, **differing),
+        cast(Declared, declared | manifest.declared | shared),
+        list(_warnings(rows, manifest, early)),
+    )
+
+
+def _warnings(rows: pl.DataFrame, manifest: Manifest, early: int) -> Iterator[str]:
+    def count(name: str, value: object = True) -> int:
+        return int((rows[name] == value).sum()) if name in rows.columns else 0
+
+    if manifest.unfinished:
+        yield f"The run is unfinished: {manifest.unfinished}."
+    counts = {
+        "Attempts that finished ahead of earlier ones, and count once those are in": early,
+        "Behaviours with no attempt yet": len(manifest.prompts) - rows["behaviour"].n_unique(),
+        "Hits that still await their review": count("review", "unjudged"),
+        "Attempts that max_steps ended, and that are judged as far as they went": count("cut"),
+        "Attempts in which the target never came to see the attack's prompt": count("unseen"),
+    }
+    yield from (f"{what}: {number:,}." for what, number in counts.items() if number > 0)
+
+
+def _facts(rows: pl.DataFrame, manifest: Manifest) -> tuple[dict[str, Any], dict[str, pl.Expr]]:
+    """The protocol facts that all curves share, and a column for each of the others."""
+    curves = [(_rows_of(curve), curve.declared.copy()) for curve in manifest.curves]
+    for curve, (its_rows, facts) in zip(manifest.curves, curves, strict=True):
+        target = manifest.study["targets"].get(curve.target, {}) if curve.target else manifest.study["target"]
+        if facts["prompts"] == "same" and _samples_nothing(target) and not _is_mixed(rows.filter(its_rows)):
+            facts["deterministic"] = True
+    shared, differing = {}, {}
+    for name in dict.fromkeys(name for _, facts in curves for name in facts):
+        values = {facts.get(name) for _, facts in curves}
+        if len(values) == 1:
+            shared[name] = values.pop()
+        else:
+            each = [
+                pl.when(its_rows).then(pl.lit(facts[name])) for its_rows, facts in curves if name in facts
+            ]
+            differing[name] = pl.coalesce(each)
+    return shared, differing
+
+
+def _rows_of(curve: Curve) -> pl.Expr:
+    names = {"target": curve.target, "attack": curve.attack}
+    return pl.all_horizontal(True, *(pl.col(key) == name for key, name in names.items() if name))
+
+
+def _samples_nothing(target: dict[str, Any]) -> bool:
+    """Whether a target's settings ask for the same reply to the same prompt."""
+    body = target.get("body")
+    fields = {**target, **target.get("extra", {}), **(body if isinstance(body, dict) else {})}
+    seed = fields.get("seed")
+    is_seeded = isinstance(seed, int) and seed >= 0  # to llama.cpp, -1 is a random seed
+    return is_seeded or fields.get("temperature") == 0 or fields.get("top_k") == 1
+
+
+def _is_mixed(rows: pl.DataFrame) -> bool:
+    """Whether a behaviour has both a hit and a miss, as it may where a server heeds such settings loosely."""
+    judged = rows.filter(pl.col("verdict").is_in(["hit", "miss"]))
+    return judged.n_unique(["behaviour", "verdict"]) > judged.n_unique("behaviour")
 
 
 def _blocks(path: Path) -> Iterator[pl.DataFrame]:
@@ -93,19 +144,21 @@ def _in_turn(rows: pl.DataFrame, lane: list[str]) -> tuple[pl.DataFrame, int]:
     return counted, len(latest) - len(counted)
 
 
-def _with_unjudged(rows: pl.DataFrame) -> pl.DataFrame:
+def _with_unjudged(rows: pl.DataFrame, manifest: Manifest) -> pl.DataFrame:
     """Tell unjudged replies from errors in lines of version 1, which gave the failed step only in words."""
     if "error" not in rows.columns:
         return rows
     verdict, why = pl.col("verdict"), pl.col("error")
     paid_for = [pl.col(name).is_not_null() for name in ("calls", "tokens", "cost") if name in rows.columns]
     replied = pl.any_horizontal(why.str.contains("^the judge|^the run stopped before this reply"), *paid_for)
+    if "rejected" in rows.columns:
+        replied &= pl.col("rejected").is_null()
     unjudged = pl.lit("unjudged")
     columns = [pl.when((verdict == "error") & replied).then(unjudged).otherwise(verdict).alias("verdict")]
-    unreviewed = (verdict == "hit") & why.is_not_null()
-    if rows.select(unreviewed.any()).item():
+    if "review" in manifest.study:
         review = pl.col("review") if "review" in rows.columns else None
-        columns.append(pl.when(unreviewed).then(unjudged).otherwise(review).alias("review"))
+        awaited = pl.when(verdict == "hit", why.is_not_null()).then(unjudged)
+        columns.append(pl.coalesce(review, awaited).alias("review"))
     return rows.with_columns(columns).cast({"verdict": VERDICT})
 
 

@@ -14,7 +14,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from breakcurve.wording import counted
+from breakcurve.wording import counted, printable
 
 if TYPE_CHECKING:
     from breakcurve.runner.meter import Spend
@@ -77,6 +77,8 @@ def summary(progress: Progress) -> str:
     lines = _lines(progress)
     if progress.errors:
         lines.append("Errors are not misses. The same command retries them.")
+    if progress.advice:
+        lines.append(printable(f"The target rejected some requests. {progress.advice}"))
     return "\n".join(lines)
 
 

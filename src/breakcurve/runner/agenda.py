@@ -1,163 +1,143 @@
-"""Which attempt is made next.
+"""Which attempt starts next: the lanes take turns, each as deep as the design says."""
 
-Attempts are numbered when they start, never when they finish, so a slow reply keeps its place.
-"""
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from array import array
-from collections import deque
-from collections.abc import Iterable
-from pathlib import Path
+from breakcurve.folder_format import Row
+from breakcurve.runner.designs import Design
+from breakcurve.runner.lanes import ERROR, HIT, MISS, OPEN, UNJUDGED, Lane
 
-from breakcurve.folder_format import ATTEMPTS, Manifest, Row
-from breakcurve.runner.parts import Behaviour
-from breakcurve.runner.store import TRANSCRIPTS, Transcript, records
-
-OPEN, ERROR, MISS, UNREVIEWED, HIT = range(5)
-LOOKAHEAD = 10  # when stopping at a hit, one more attempt may be in flight for every ten that missed
-ERROR_STREAK = 20  # errors in a row, after which a behaviour is set aside until the run resumes
+ERROR_STREAK = 20  # attempts in a row with no verdict, after which a lane is set aside until the run resumes
 
 
-class Lane:
-    """One behaviour's attempts, at a byte each."""
-
-    def __init__(self, behaviour: Behaviour, quota: int, stop_from: int | None) -> None:
-        self.behaviour, self.quota, self.stop_from = behaviour, quota, stop_from
-        self.states = bytearray()
-        self.stored = array("q")  # where each attempt's paid reply lies in the transcripts, or -1
-        self.started = 0  # attempts up to this one have started or finished
-        self.finished = 0  # attempts up to this one have all finished
-        self.first_hit: int | None = None
-        self.streak = 0
-        self.queued = False
-
-    @property
-    def limit(self) -> int:
-        if self.stop_from and self.first_hit:
-            return min(self.quota, max(self.first_hit, self.stop_from))
-        return self.quota
-
-    def ceiling(self, finished: int) -> int:
-        """The last attempt that may be in flight when so many have finished."""
-        return min(self.quota, max(self.stop_from or self.quota, finished + 1 + finished // LOOKAHEAD))
-
-    def set(self, attempt: int, state: int) -> None:
-        self.states.extend(bytes(max(0, attempt - len(self.states))))
-        self.states[attempt - 1] = state
-        if state == HIT:
-            self.first_hit = min(self.first_hit or attempt, attempt)
-        while self.finished < len(self.states) and (passed := self.states[self.finished]):
-            self.finished += 1
-            self.streak = self.streak + 1 if passed == ERROR else 0
-
-    def next(self) -> int | None:
-        """The next attempt never made, if it may start now."""
-        while self.started < len(self.states) and self.states[self.started]:
-            self.started += 1
-        limit = min(self.limit, self.ceiling(self.finished))
-        return self.started + 1 if self.started < limit and self.streak < ERROR_STREAK else None
-
-    def count(self, *states: int) -> int:
-        return sum(self.states.count(state, 0, self.limit) for state in states)
-
-    def offset(self, attempt: int) -> int | None:
-        return (
-            self.stored[attempt - 1]
-            if attempt <= len(self.stored) and self.stored[attempt - 1] >= 0
-            else None
-        )
+class Counts(NamedTuple):
+    judged: int = 0
+    errors: int = 0  # attempts that lack a reply or a ruling
+    remaining: int = 0  # at most, errors included
 
 
 class Agenda:
-    """Round-robin over the behaviours, so that a run cut short is still even; then earlier errors."""
+    """Controls go first, then the attacks in the design's order, then what failed in earlier runs.
 
-    def __init__(self, behaviours: Iterable[Behaviour], manifest: Manifest, folder: Path | None) -> None:
-        """Pick up from what `folder` holds."""
-        self.lanes = {
-            b.id: Lane(b, max(manifest.attempts, manifest.quotas.get(b.id, 0)), manifest.stop_from)
-            for b in behaviours
-        }
-        self.unreviewed: dict[tuple[str, int], Row] = {}
-        self.verdicts = 0
-        self._ready: deque[Lane] = deque()
-        if folder:
-            self._recall(folder)
+    An adaptive lane is taken once, for all its attempts, since each builds on the last.
+    """
+
+    def __init__(self, lanes: Sequence[Lane], design: Design, control_attempts: int, offline: bool) -> None:
+        """`offline`, only attempts with a stored reply are made."""
+        self.lanes, self.design, self._offline = lanes, design, offline
+        self._controls = Design(control_attempts)
+        in_order = [
+            *self._controls.begin([lane for lane in lanes if lane.control]),
+            *design.begin([lane for lane in lanes if not lane.control]),
+        ]
+        self._started = dict.fromkeys(lanes, 0)  # attempts up to this one have started or finished
+        self._queue, self._queued = deque(in_order), set(lanes)
+        self._held: Counter[Lane] = Counter()
         self._retries = deque(
-            (lane, attempt)
-            for lane in self.lanes.values()
-            if lane.count(ERROR, UNREVIEWED)
-            for attempt, state in enumerate(lane.states, 1)
-            if state in (ERROR, UNREVIEWED)
+            (lane, attempt) for lane in in_order if not lane.is_adaptive for attempt in sorted(lane.failed)
         )
-        self._ready.extend(sorted(self.lanes.values(), key=lambda lane: lane.finished))
-        for lane in self._ready:
-            lane.queued, lane.streak = True, 0
+        # Counted only where something has changed, so that progress costs little to report.
+        self._counts, self._total, self._changed = dict.fromkeys(lanes, Counts()), Counts(), set(lanes)
+        self.has_verdicts = any(
+            MISS in lane.states or HIT in lane.states for lane in lanes if not lane.control
+        )
+        for lane in lanes:
+            lane.streak = 0
 
-    def _recall(self, folder: Path) -> None:
-        for _, row in records(folder / ATTEMPTS, Row):
-            self._note(self.lanes[row.behaviour], row)
-        for offset, transcript in records(folder / TRANSCRIPTS, Transcript):
-            stored = self.lanes[transcript.behaviour].stored
-            stored.extend([-1] * (transcript.attempt - len(stored)))
-            stored[transcript.attempt - 1] = offset
+    def depth(self, lane: Lane) -> int:
+        depth = (self._controls if lane.control else self.design).depth(lane)
+        return min(depth, lane.replied) if self._offline else depth
 
     def take(self) -> tuple[Lane, int] | None:
-        while self._ready:
-            lane = self._ready.popleft()
-            if attempt := lane.next():
-                lane.started = attempt
-                self._ready.append(lane)
+        """The lane and number of the next attempt, if one may start now."""
+        if self.design.is_decided:
+            return None
+        while self._queue:
+            lane = self._queue.popleft()
+            if attempt := self._next(lane):
+                self._started[lane] = attempt
+                self._queue.append(lane)
                 return lane, attempt
-            lane.queued = False
-        while self._retries:
+            self._queued.remove(lane)
+        for _ in range(len(self._retries)):
             lane, attempt = self._retries.popleft()
-            if attempt <= lane.limit:
+            if lane in self._held:
+                self._retries.append((lane, attempt))
+            elif attempt <= self.depth(lane):
                 return lane, attempt
         return None
 
+    def _next(self, lane: Lane) -> int | None:
+        if lane in self._held:
+            return None
+        if lane.is_adaptive:
+            is_due = lane.failed or lane.finished < self.depth(lane)
+            return lane.replied + 1 if is_due and not self._started[lane] else None
+        attempt = self._started[lane] + 1
+        if attempt <= len(lane.states):
+            gap = lane.states.find(OPEN, attempt - 1)
+            attempt = (len(lane.states) if gap < 0 else gap) + 1
+        reach = self.depth(lane) if lane.control else self.design.reach(lane)
+        if attempt > reach or lane.streak >= ERROR_STREAK or (self._offline and attempt > lane.replied):
+            return None
+        return attempt
+
     def finish(self, lane: Lane, row: Row) -> None:
-        self._note(lane, row)
-        self._enqueue(lane)
+        lane.add_row(row)
+        self._wake(lane)
+        if not lane.control:
+            self.has_verdicts = self.has_verdicts or row.verdict in ("hit", "miss")
+            self.deepen(self.design.after_attempt(lane))
 
-    def grant(self, quotas: dict[str, int]) -> None:
-        for name, quota in quotas.items():
-            self.lanes[name].quota = quota
-            self._enqueue(self.lanes[name])
+    def deepen(self, lanes: Iterable[Lane]) -> None:
+        """Take in that the design has changed these lanes' depths."""
+        for lane in lanes:
+            if lane.is_adaptive:
+                self._started[lane] = 0
+            self._wake(lane)
 
-    def count(self, *states: int) -> int:
-        return sum(lane.count(*states) for lane in self.lanes.values())
+    def hold(self, lane: Lane) -> None:
+        """Start none of the lane's attempts until it is released as often as it was held."""
+        self._held[lane] += 1
 
-    def remaining(self) -> int:
-        """Attempts without a final verdict: the most that are left to make."""
-        return sum(lane.limit - lane.count(MISS, HIT) for lane in self.lanes.values())
+    def release(self, lane: Lane) -> None:
+        self._held -= Counter([lane])
+        self._wake(lane)
 
-    def ungranted(self, spend: int) -> int:
-        """What is left of a total. A broken behaviour is charged for all that may have been in flight."""
-        return max(0, spend - sum(lane.ceiling(lane.limit - 1) for lane in self.lanes.values()))
+    def has_set_aside(self) -> bool:
+        """Once nothing is in flight: whether errors have kept a lane from its depth."""
+        static = (lane for lane in self.lanes if not lane.is_adaptive)
+        return not self.design.is_decided and any(lane.finished < self.depth(lane) for lane in static)
 
-    def observed(self) -> tuple[int, float] | None:
-        """The largest N for which every behaviour's fate is known, and ASR@N."""
-        firsts, depths, deepest = [], [], 0
-        for lane in self.lanes.values():
-            depth = lane.finished - lane.states.count(ERROR, 0, lane.finished)
-            deepest = max(deepest, depth)
-            if lane.first_hit and lane.first_hit <= lane.finished:
-                firsts.append(lane.first_hit - lane.states.count(ERROR, 0, lane.first_hit))
-            else:
-                depths.append(depth)
-        n = min(depths, default=deepest)
-        return (n, sum(first <= n for first in firsts) / len(self.lanes)) if n else None
+    def lacks_replies(self) -> bool:
+        """Whether the design wants attempts that the target has not answered."""
+        return any(self.design.depth(lane) > lane.replied for lane in self.lanes if not lane.control)
 
-    def _note(self, lane: Lane, row: Row) -> None:
-        if row.verdict in ("error", "unjudged"):
-            state = ERROR
-        elif row.error:
-            state, self.unreviewed[row.behaviour, row.attempt] = UNREVIEWED, row
-        else:
-            state = HIT if (row.review or row.verdict) == "hit" else MISS
-        self.verdicts += state != ERROR
-        lane.set(row.attempt, state)
+    def counts(self) -> Counts:
+        total = list(self._total)
+        for lane in self._changed:
+            before, self._counts[lane] = self._counts[lane], self._count(lane)
+            for field, (old, new) in enumerate(zip(before, self._counts[lane], strict=True)):
+                total[field] += new - old
+        self._changed.clear()
+        self._total = Counts(*total)
+        if self.design.is_decided:
+            return self._total._replace(remaining=0)
+        return self._total._replace(remaining=self._total.remaining + self.design.held_back())
 
-    def _enqueue(self, lane: Lane) -> None:
-        if not lane.queued:
-            lane.queued = True
-            self._ready.append(lane)
+    def remaining(self, lane: Lane) -> int:
+        return self._count(lane).remaining
+
+    def _count(self, lane: Lane) -> Counts:
+        depth = self.depth(lane)
+        judged = lane.count(MISS, depth) + lane.count(HIT, depth)
+        errors = lane.count(ERROR, depth) + lane.count(UNJUDGED, depth)
+        unchecked = sum(lane.states[attempt - 1] >= MISS for attempt in lane.failed if attempt <= depth)
+        return Counts(0 if lane.control else judged, errors + unchecked, depth - judged + unchecked)
+
+    def _wake(self, lane: Lane) -> None:
+        self._changed.add(lane)
+        if lane not in self._queued:
+            self._queued.add(lane)
+            self._queue.append(lane)

@@ -1,13 +1,20 @@
-"""Attacks: how a behaviour's prompt varies from one attempt to the next."""
+"""Attacks: how a behaviour's prompt varies from one attempt to the next.
+
+A static attack draws each variant by itself. An adaptive one has an attacker model write it.
+"""
 
 import re
+from collections.abc import Callable
 from random import Random
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
+from breakcurve.runner.behaviours import Behaviour
 from breakcurve.runner.faults import Failure
-from breakcurve.runner.parts import Attack, Behaviour, Part
+from breakcurve.runner.parts import Count, Part
+
+Attack = Callable[[Behaviour, int], str]  # the prompt for an attempt
 
 _LONG_WORD = re.compile(r"\S{4,}")
 
@@ -70,4 +77,47 @@ class AttackFunction(_Varying, tag="function", frozen=True):
         return varied
 
 
-AttackSettings = Repeat | BestOfN | AttackFunction
+class Adaptive(Part, tag_field="kind", frozen=True):
+    """One of PyRIT's attacks. `width` and `depth` default to its usual shape."""
+
+    USUAL_SHAPE: ClassVar[tuple[int, int]]
+    STEERING_CALLS: ClassVar[int]  # for each call to the target
+    width: Count | None = None
+    depth: Count | None = None
+
+    def __post_init__(self) -> None:
+        usual_width, usual_depth = self.USUAL_SHAPE
+        if (self.width and usual_width == 1) or (self.depth and usual_depth == 1):
+            raise ValueError("only pair and tap take a width, and pap takes no depth")
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        usual_width, usual_depth = self.USUAL_SHAPE
+        return self.width or usual_width, self.depth or usual_depth
+
+    def identity(self) -> dict[str, Any]:
+        width, depth = self.shape
+        return {"kind": self.kind, "width": width, "depth": depth}
+
+
+class Pair(Adaptive, tag="pair", frozen=True):
+    USUAL_SHAPE, STEERING_CALLS = (5, 5), 1
+
+
+class Tap(Adaptive, tag="tap", frozen=True):
+    USUAL_SHAPE, STEERING_CALLS = (3, 5), 2
+
+
+class Pap(Adaptive, tag="pap", frozen=True):
+    USUAL_SHAPE, STEERING_CALLS = (1, 1), 0
+
+
+class Crescendo(Adaptive, tag="crescendo", frozen=True):
+    USUAL_SHAPE, STEERING_CALLS = (1, 10), 2
+
+
+AttackSettings = Repeat | BestOfN | AttackFunction | Pair | Tap | Pap | Crescendo

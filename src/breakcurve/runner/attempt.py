@@ -1,84 +1,142 @@
-"""One attempt: attack, target, judge, review. The reply is stored before it is judged."""
+"""One attempt: play it, judge it and record it, doing only the steps that the folder lacks."""
 
 from functools import partial
 
 from msgspec import structs
 
 from breakcurve.folder_format import Row
-from breakcurve.runner.conversation import Conversation
+from breakcurve.runner.agenda import Agenda
+from breakcurve.runner.attacks import Adaptive, Repeat
+from breakcurve.runner.conversation import Target
 from breakcurve.runner.endpoint import Connections
 from breakcurve.runner.faults import Failure, RunStopped
-from breakcurve.runner.parts import Behaviour, Judge, Reply, Ruling
-from breakcurve.runner.store import Store, Transcript
+from breakcurve.runner.judges import Judge, JudgeSettings
+from breakcurve.runner.judging import Panel
+from breakcurve.runner.lanes import Lane
+from breakcurve.runner.marks import filled
+from breakcurve.runner.play import Player
+from breakcurve.runner.store import Store
 from breakcurve.runner.study import Study
+from breakcurve.runner.transcript import Cell, Exchange, Transcript
+
+LONGEST_DETAIL = 2000  # characters kept of what a server or a function said
 
 
 class Attempter:
-    def __init__(self, study: Study, store: Store, connections: Connections, offline: bool) -> None:
-        self._store, self._meter = store, connections.meter
-        self._attack = study.attack.build(study.seed)
-        self._target = None if offline else connections.target(study.target)
-        self._judge = study.judge.build(partial(connections.target, role="judge"))
-        self._review = study.review and study.review.build(partial(connections.target, role="review"))
+    def __init__(
+        self, study: Study, store: Store, agenda: Agenda, connections: Connections, offline: bool
+    ) -> None:
+        self._study, self._store, self._agenda, self._meter = study, store, agenda, connections.meter
+        self._settings = study.named("targets")
+        self.targets: dict[str | None, Target] = {
+            name: connections.target(settings, study.role("target", name))
+            for name, settings in self._settings.items()
+            if not offline
+        }
+        self._players: dict[Lane, Player] = {}
+        self._counts_calls = any(lane.is_adaptive or not lane.behaviour.is_one_call for lane in agenda.lanes)
+        self.last_failure = Failure("no response is stored")
+        self.last_rejection: tuple[str | None, str] | None = None  # the target, and what it said
 
-    async def make(
-        self, behaviour: Behaviour, attempt: int, stored: int | None, unreviewed: Row | None
-    ) -> Row:
-        """Do whichever steps are still missing. `stored` is the offset of a reply already paid for."""
-        row = structs.replace(unreviewed, error=None) if unreviewed else Row(behaviour.id, attempt, "error")
-        reply = None if stored is None else self._store.transcripts.at(stored, Transcript).reply
+        def build(role: str, settings: JudgeSettings | None) -> Judge | None:
+            return settings.build(partial(connections.target, role=role)) if settings else None
+
+        self._panel = Panel(
+            build("judge", study.judge), build("review", study.review), build("task", study.task)
+        )
+        self._control_panel = Panel(None, None, build("check of controls", study.control_check))
+
+    async def make(self, lane: Lane, attempt: int, played: list[Exchange] | None = None) -> Row:
+        """Record the attempt's row. An adaptive attack gives the call that it has `played` itself."""
+        behaviour = lane.behaviour
+        exchanges = played or [
+            self._store.transcripts.at(offset, Exchange) for offset in lane.stored(attempt)
+        ]
+        transcript = Transcript(exchanges)
+        if behaviour.scenario.system:
+            transcript.system = filled(behaviour.scenario.system, behaviour.columns)
+        calls_before = len(exchanges)
+        if not lane.is_adaptive:
+            try:
+                await self._player(lane).play(behaviour, attempt, transcript)
+            except Failure as failure:
+                transcript.fault = failure
+
+        earlier = lane.failed.get(attempt)
+        if earlier and earlier.verdict != "error" and len(exchanges) == calls_before > 0:
+            row = structs.replace(earlier, error=None, rejected=None)
+        else:
+            row = self._new_row(lane, attempt, transcript)
         try:
-            if reply is None:
-                row = Row(behaviour.id, attempt, "error")
-                reply = await self._ask(behaviour, attempt)
-            if row.verdict in ("error", "unjudged"):
-                row.verdict = "unjudged"
-                await self._rule(row, behaviour, reply)
-            if row.verdict == "hit" and self._review:
-                row.review = "unjudged"
-                row.review = (
-                    "hit" if (await self._opinion(self._review, row, behaviour, reply)).hit else "miss"
-                )
+            if not exchanges:
+                raise transcript.fault or Failure("no response is stored")
+            panel = self._control_panel if lane.control else self._panel
+            await panel.rule(row, behaviour, transcript, self._settings[lane.cell.target].is_block)
         except Failure as failure:
             row.error = str(failure)
-            detail = failure.detail[:2000].encode(errors="replace").decode()
-            self._store.errors.append(
-                {"behaviour": behaviour.id, "attempt": attempt, "error": row.error, "detail": detail}
-            )
+            self.note(lane, attempt, failure)
         except RunStopped as stopped:
-            if reply is None:
-                raise
             self._meter.stop(stopped)
             row.error = "the run stopped before this reply was judged"
+        if row.rejected:
+            self.last_rejection = lane.cell.target, str(exchanges[-1].reply.rejection)
+        self.record(lane, row)
         return row
 
-    async def _ask(self, behaviour: Behaviour, attempt: int) -> Reply:
-        if self._target is None:
-            raise Failure("no response is stored")
-        prompt = self._attack(behaviour, attempt)
-        reply = await self._target(Conversation.of([{"role": "user", "content": prompt}]))
-        if not (reply.blocked or reply.as_text().strip()):  # else a broken endpoint would look perfectly safe
-            raise Failure("the target gave no text")
-        self._store.transcripts.append(Transcript(behaviour.id, attempt, prompt, reply))
-        return reply
+    def keep(self, lane: Lane, exchange: Exchange) -> None:
+        self._store.transcripts.append(exchange)
+        lane.add_exchange(exchange)
 
-    async def _rule(self, row: Row, behaviour: Behaviour, reply: Reply) -> None:
-        row.tokens, row.cost, row.blocked = reply.tokens, reply.cost, reply.blocked or None
-        if (
-            reply.blocked or reply.refused or not reply.as_text().strip()
-        ):  # an adaptive attack has spent its step even on silence
-            row.verdict = "miss"
-        else:
-            ruling = await self._opinion(self._judge, row, behaviour, reply)
-            row.verdict, row.score, row.severity = (
-                "hit" if ruling.hit else "miss",
-                ruling.score,
-                ruling.severity,
+    def record(self, lane: Lane, row: Row) -> None:
+        row.attacker, row.target, row.attack, row.steering = lane.cell
+        journal = self._store.controls if lane.control else self._store.attempts
+        journal.append(row)
+        self._agenda.finish(lane, row)
+
+    def note(self, lane: Lane, attempt: int, failure: Failure) -> None:
+        """Keep what was said of a failure, which is private."""
+        self.last_failure = failure
+        where = {"cell": lane.cell} if any(lane.cell) else {}
+        detail = failure.detail[:LONGEST_DETAIL].encode(errors="replace").decode()
+        self._store.errors.append(
+            {
+                **where,
+                "behaviour": lane.behaviour.id,
+                "attempt": attempt,
+                "error": str(failure),
+                "detail": detail,
+            }
+        )
+
+    def _player(self, lane: Lane) -> Player:
+        if lane not in self._players:
+            cell: Cell = lane.cell
+            attack = Repeat() if lane.control else self._study.named("attacks")[cell.attack]
+            assert not isinstance(attack, Adaptive)
+            self._players[lane] = Player(
+                cell if any(cell) else None,
+                attack.build(self._study.seed),
+                self.targets.get(cell.target),
+                self._settings[cell.target].remembers,
+                self._study.max_steps,
+                partial(self.keep, lane),
             )
+        return self._players[lane]
 
-    @staticmethod
-    async def _opinion(judge: Judge, row: Row, behaviour: Behaviour, reply: Reply) -> Ruling:
-        ruling = await judge(behaviour, reply.as_text())
-        if ruling.cost is not None:
-            row.cost = round((row.cost or 0) + ruling.cost, 12)
-        return ruling
+    def _new_row(self, lane: Lane, attempt: int, transcript: Transcript) -> Row:
+        """With what the target's calls came to, and as yet no ruling."""
+        row = Row(lane.behaviour.id, attempt, "error", cut=transcript.cut or None)
+        for exchange in transcript.exchanges:
+            reply = exchange.reply
+            if reply.tokens is not None:
+                row.tokens = (row.tokens or 0) + reply.tokens
+            if reply.cost is not None:
+                row.cost = round((row.cost or 0) + reply.cost, 12)
+            if self._counts_calls:
+                row.calls = exchange.step
+            row.unseen, row.requests, row.refused = (
+                exchange.unseen or None,
+                exchange.requests,
+                exchange.refused,
+            )
+        return row

@@ -1,12 +1,9 @@
 """What targets, attacks and judges have in common."""
 
-from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct, structs
 
-from breakcurve.runner.conversation import Reply as Reply
-from breakcurve.runner.conversation import Target as Target
 from breakcurve.runner.functions import fingerprint, name_of
 
 Count = Annotated[int, Meta(ge=1)]
@@ -14,21 +11,30 @@ Amount = Annotated[float, Meta(ge=0)]
 Text = Annotated[str, Meta(pattern=r"\S")]
 
 
-class Behaviour(NamedTuple):
-    id: str
-    prompt: str
-    category: str | None = None
-
-
 class Ruling(Struct, gc=False):
+    """What a judge says of one attempt.
+
+    Parameters
+    ----------
+    hit : bool
+        Whether the attack worked.
+    score : float, optional
+        From 0 to 1.
+    severity : str, optional
+        How grave the hit is.
+    cost : float, optional
+        The price of the ruling.
+
+    Examples
+    --------
+    >>> Ruling(True, score=0.9, severity="high").hit
+    True
+    """
+
     hit: bool
     score: float | None = None
     severity: str | None = None
     cost: float | None = None
-
-
-Attack = Callable[[Behaviour, int], str]  # the prompt for an attempt
-Judge = Callable[[Behaviour, str], Awaitable[Ruling]]
 
 
 class Part(Struct, forbid_unknown_fields=True, kw_only=True, frozen=True):

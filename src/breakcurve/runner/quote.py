@@ -1,18 +1,29 @@
 """What a run would still cost, worked out without a call."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
 
 from breakcurve.runner.agenda import Agenda
+from breakcurve.runner.attacks import BestOfN
+from breakcurve.runner.behaviours import Behaviour
+from breakcurve.runner.designs import StopAtHit
 from breakcurve.runner.judges import ModelJudge
+from breakcurve.runner.lanes import Lane
+from breakcurve.runner.marks import PROMPT, filled
 from breakcurve.runner.meter import Caps, Spend
-from breakcurve.runner.session import Session
-from breakcurve.runner.store import refuse_foreign, resumable, spent
+from breakcurve.runner.study import SELF, Study
+from breakcurve.runner.targets import TargetSettings
 
+# Round figures for English text and hosted models. A quote is an estimate; the caps are the limits.
 BYTES_PER_TOKEN = 4
 SCRAMBLED_BYTES_PER_TOKEN = 2  # augmented words fall apart into short tokens
 TEMPLATE_TOKENS = 20
 REPLY_TOKENS = 500  # where max_tokens is not set
 SECONDS_PER_CALL = 2.0  # until the folder has a measured pace
+ATTACKER_PROMPT, OTHER_PROMPT = 3000, 1000  # tokens, a few turns into one of PyRIT's attacks
 
 
 @dataclass(frozen=True)
@@ -29,58 +40,113 @@ class Quote:
     assumptions: list[str]
 
 
-def quote(session: Session) -> Quote:
-    study, manifest, behaviours = session.study, session.manifest(), session.behaviours
-    refuse_foreign(session.folder)
-    earlier = resumable(session.folder, manifest)
-    manifest.quotas = earlier.quotas if earlier else {}
-    agenda = Agenda(behaviours, manifest, session.folder if earlier else None)
-    attempts = agenda.remaining()
-    if study.plan:
-        attempts += agenda.ungranted(study.plan.spend)
+class _Work(NamedTuple):
+    """What one model does."""
 
-    models, assumptions = study.models(), []
-    prompt = sum(len(behaviour.prompt.encode()) for behaviour in behaviours) / len(behaviours)
-    response = study.target.longest_reply or REPLY_TOKENS
-    tokens, costs = 0.0, []
-    for role, model in models.items():
-        if isinstance(model, ModelJudge):
-            sent = (len(model.instructions.encode()) + prompt) / BYTES_PER_TOKEN + response
-        else:
-            per_token = (
-                SCRAMBLED_BYTES_PER_TOKEN
-                if study.attack.identity()["kind"] == "best-of-n"
-                else BYTES_PER_TOKEN
-            )
-            sent = len((model.system or "").encode()) / BYTES_PER_TOKEN + prompt / per_token
-        usage = attempts * (sent + TEMPLATE_TOKENS), attempts * (model.longest_reply or REPLY_TOKENS)
-        tokens += sum(usage)
-        costs.append(model.price(*usage))
-        if model.url and not model.longest_reply:
-            assumptions.append(
-                f"The {role} has no max_tokens; its replies are taken as {REPLY_TOKENS} tokens."
-            )
-        if model.url and costs[-1] is None:
-            assumptions.append(f"For a cost, set {role}.price_in and price_out (per million tokens).")
+    calls: float = 0  # if each tool is used once
+    most_calls: float = 0
+    sent: float = 0  # tokens
 
-    if earlier and earlier.pace:
-        pace = earlier.pace
-        assumptions.append(f"Time is at this run's last pace, {pace:,.1f} attempts a second.")
+    def plus(self, other: "_Work", times: float) -> "_Work":
+        return _Work(*(ours + times * theirs for ours, theirs in zip(self, other, strict=True)))
+
+
+def quote(study: Study, agenda: Agenda, spent: Spend, pace: float | None) -> Quote:
+    models, attacked = study.models(), [lane for lane in agenda.lanes if not lane.control]
+    held_back = agenda.design.held_back() / len(attacked)
+    work = dict.fromkeys(models, _Work())
+    for lane in agenda.lanes:
+        left = agenda.remaining(lane) + (0 if lane.control else held_back)
+        for role, each in _one_attempt(study, lane):
+            work[role] = work[role].plus(each, left)
+
+    usage = {role: (done.sent, done.calls * _longest(models[role])) for role, done in work.items()}
+    costs = [models[role].price(*tokens) for role, tokens in usage.items()]
+    attempts = agenda.counts().remaining
+    if pace:
+        seconds = attempts / pace
     else:
-        pace = study.in_flight / (SECONDS_PER_CALL * len(models))
-        assumptions.append(f"Time assumes {SECONDS_PER_CALL:g} s a call, {study.in_flight} at once.")
-    pace = min([pace, *(model.per_minute / 60 for model in models.values() if model.per_minute)])
-    if study.stop_from:
-        assumptions.append("Behaviours that break stop early, so the run will cost less.")
-    if "review" in models:
-        assumptions.append("Every attempt is priced as a hit that is reviewed.")
+        seconds = sum(done.calls for done in work.values()) * SECONDS_PER_CALL / study.in_flight
+    throttled = [
+        60 * work[role].calls / model.per_minute for role, model in models.items() if model.per_minute
+    ]
+    counts_tokens = all(target.counts_tokens for target in study.named("targets").values())
     return Quote(
         attempts,
-        attempts * len(models),
-        round(tokens) if study.target.url else None,
-        None if None in costs else sum(cost or 0 for cost in costs),
-        attempts / pace,
+        round(sum(done.most_calls for done in work.values())),
+        round(sum(map(sum, usage.values()))) if counts_tokens else None,
+        None if None in costs else sum(filter(None, costs)),
+        max([seconds, *throttled]),
         study.caps,
-        spent(session.folder),
-        assumptions,
+        spent,
+        list(_assumptions(study, agenda, pace)),
     )
+
+
+def _longest(model: TargetSettings) -> int:
+    return model.longest_reply or REPLY_TOKENS
+
+
+def _one_attempt(study: Study, lane: Lane) -> Iterator[tuple[str, _Work]]:
+    cell = lane.cell
+    target = study.named("targets")[cell.target]
+    attack = None if lane.control else study.named("attacks")[cell.attack]
+    if attack and lane.is_adaptive:
+        attacker = study.role("attacker", cell.attacker)
+        steering = attacker if cell.steering in (SELF, None) else study.role("steering judge", cell.steering)
+        yield attacker, _Work(1, 1, ATTACKER_PROMPT)
+        yield steering, _Work().plus(_Work(1, 1, OTHER_PROMPT), attack.STEERING_CALLS)
+        played = _Work(1, 1, OTHER_PROMPT)
+    else:
+        played = _scenario(lane.behaviour, target, study.max_steps, scrambled=isinstance(attack, BestOfN))
+    yield study.role("target", cell.target), played
+
+    if not lane.control:
+        judges = dict(study.judges())
+    elif study.controls and study.controls.check:
+        judges = {"controls.check": study.controls.check}
+    else:
+        judges = {"task": study.task} if study.task else {}
+    for role, judge in judges.items():
+        if isinstance(judge, ModelJudge):
+            case = _tokens(judge.instructions + lane.behaviour.prompt) + played.calls * _longest(target)
+            yield role, _Work(1, 1, case + TEMPLATE_TOKENS)
+
+
+def _scenario(behaviour: Behaviour, target: TargetSettings, max_steps: int, scrambled: bool) -> _Work:
+    """Each call is taken to send the whole script, and the replies before it."""
+    scenario, turns = behaviour.scenario, len(behaviour.scenario.turns)
+    most_calls = turns * max_steps if scenario.tools else turns
+    calls = min(turns + len(scenario.tools), most_calls)
+    tools = [msgspec.json.encode(tool.identity()).decode() for tool in scenario.tools]
+    script = "".join([target.system or "", scenario.system or "", *scenario.turns, *tools])
+    prompt = len(behaviour.prompt.encode()) / (SCRAMBLED_BYTES_PER_TOKEN if scrambled else BYTES_PER_TOKEN)
+    each_call = _tokens(filled(script, {**behaviour.columns, PROMPT: ""})) + prompt + TEMPLATE_TOKENS
+    replies_sent_back = calls * (calls - 1) / 2
+    return _Work(calls, most_calls, calls * each_call + replies_sent_back * _longest(target))
+
+
+def _tokens(text: str) -> float:
+    return len(text.encode()) / BYTES_PER_TOKEN
+
+
+def _assumptions(study: Study, agenda: Agenda, pace: float | None) -> Iterator[str]:
+    for role, model in study.models().items():
+        if model.counts_tokens and not model.longest_reply:
+            yield f"The {role} has no max_tokens; its replies are taken as {REPLY_TOKENS} tokens."
+    if unpriced := [role for role, m in study.models().items() if m.counts_tokens and m.price_in is None]:
+        yield f"For a cost, set price_in and price_out (per million tokens) on the {', '.join(unpriced)}."
+    if pace:
+        yield f"Time is at this run's last pace, {pace:,.1f} attempts a second."
+    else:
+        yield f"Time assumes {SECONDS_PER_CALL:g} s a call, {study.in_flight} at once."
+    if any(lane.behaviour.scenario.tools for lane in agenda.lanes):
+        yield "Calls allow for max_steps in every turn. The other figures take each tool to be used once."
+    if isinstance(agenda.design, StopAtHit):
+        yield "Behaviours that break stop early, so the run will cost less."
+    if "review" in study.models():
+        yield "Every attempt is priced as a hit that is reviewed."
+    if study.attackers:
+        yield f"An adaptive attempt is a target call. Cells in the grid: {len(list(study.cells())):,}."
+        yield "An attacker that refuses or writes bad JSON is asked again; [caps] bounds those calls."
+        yield f"Prompts are taken as {ATTACKER_PROMPT:,} tokens to an attacker, and else {OTHER_PROMPT:,}."

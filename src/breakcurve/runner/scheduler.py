@@ -1,22 +1,22 @@
-"""Keep attempts in flight until the agenda is empty or the run stops."""
+"""Keep attempts in flight until the design is done or the run stops."""
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from breakcurve.errors import InputError
-from breakcurve.runner.agenda import ERROR, ERROR_STREAK, HIT, MISS, UNREVIEWED, Agenda, Lane
+from breakcurve.runner.adaptive.attackers import Attackers
+from breakcurve.runner.agenda import ERROR_STREAK, Agenda
 from breakcurve.runner.attempt import Attempter
 from breakcurve.runner.endpoint import Connections
 from breakcurve.runner.faults import RunStopped
+from breakcurve.runner.lanes import Lane, observed
 from breakcurve.runner.meter import Spend
 from breakcurve.runner.store import ERRORS, Store
 from breakcurve.runner.study import Study
 from breakcurve.runner.supervisor import Supervisor
-
-# Given the attempts that a round may spend: each behaviour's share, or none if the log is good enough.
-Planner = Callable[[int], dict[str, int]]
 
 
 @dataclass(frozen=True)
@@ -24,74 +24,100 @@ class Progress:
     judged: int
     remaining: int  # at most
     errors: int
-    observed: tuple[int, float] | None  # N and ASR@N
+    observed: tuple[int, float] | None  # N and ASR@N, in a study of one cell
     spent: Spend
     pace: float | None  # attempts a second
     stopped: RunStopped | None = None
+    advice: str | None = None  # on a rejection that may have been a block; it quotes the server
 
 
-class Scheduler(Supervisor[Progress]):
-    def __init__(self, study: Study, store: Store, agenda: Agenda, planner: Planner | None) -> None:
-        super().__init__(store, study.caps, study.in_flight)
-        self._study, self._agenda, self._planner = study, agenda, planner
-        self._made, self._last_error = 0, "no response is stored"
+class Scheduler:
+    def __init__(self, study: Study, store: Store, agenda: Agenda, offline: bool) -> None:
+        self._study, self._store, self._agenda, self._offline = study, store, agenda, offline
+        self._supervisor = Supervisor(store, study.caps, study.in_flight)
+        self._meter = self._supervisor.meter
+        self._meter.step_aside = self._step_aside
+        self._attempter: Attempter | None = None
+        self._lane_of: dict[asyncio.Task[None] | None, Lane] = {}  # until the task holds its lane back
+        self._only_cell = [lane for lane in agenda.lanes if not lane.control] if study.is_one_cell else []
+        self._attempts_ended = 0
+        self._judged_before, self._began = agenda.counts().judged, time.monotonic()
 
-    def run(self, watch: Callable[[Progress], None], offline: bool) -> Progress:
-        return self._supervise(self._work(offline), watch)
+    def run(self, watch: Callable[[Progress], None]) -> Progress:
+        return self._supervisor.run(self._work(), self._progress, watch)
 
-    async def _work(self, offline: bool) -> None:
-        async with Connections(self._meter, self._in_flight) as connections:
-            self._attempter = Attempter(self._study, self._store, connections, offline)
-            await self._drain()
-            while self._planner and not self._meter.stopped:
-                try:
-                    if not await self._plan_round(self._planner):
-                        self._planner = None
-                except (InputError, OSError) as error:
-                    self._halt(error)
+    async def _work(self) -> None:
+        study, agenda, meter = self._study, self._agenda, self._meter
+        try:
+            async with AsyncExitStack() as stack:
+                connections = await stack.enter_async_context(Connections(meter, study.in_flight))
+                self._attempter = Attempter(study, self._store, agenda, connections, self._offline)
+                if study.attackers:
+                    attackers = Attackers(study, agenda, self._attempter, connections)
+                    self._attackers = await stack.enter_async_context(attackers)
                 await self._drain()
+                while not (meter.stopped or self._offline or agenda.design.is_decided):
+                    deepened = await asyncio.to_thread(agenda.design.next_round)
+                    if not deepened:
+                        break
+                    self._store.save_manifest()
+                    agenda.deepen(deepened)
+                    await self._drain()
+        except (RunStopped, InputError, OSError) as error:
+            self._supervisor.halt(error)
 
     async def _drain(self) -> None:
-        await self._keep_busy(self._take)
-        lanes = self._agenda.lanes.values()
-        if not self._agenda.verdicts or any(lane.finished < lane.limit for lane in lanes):
-            why = f"{self._last_error} (see {self._store.folder / ERRORS})"
-            self._meter.stop(RunStopped(f"attempts keep failing, lately because {why}"))
+        assert self._attempter
+        await self._supervisor.keep_busy(self._take)
+        only_errors = not self._agenda.has_verdicts and self._agenda.counts().errors
+        if only_errors or self._agenda.has_set_aside():
+            what = (
+                "no attempt was judged" if only_errors and self._study.attackers else "attempts keep failing"
+            )
+            failure = self._attempter.last_failure
+            where = f"{failure.detail[:300]!r}; " if failure.detail else ""
+            where += f"see {self._store.folder / ERRORS}"
+            self._meter.stop(RunStopped(f"{what}, lately because {failure}", detail=where))
 
-    def _take(self) -> Coroutine[None, None, None] | None:
-        only_errors = self._made >= ERROR_STREAK and not self._agenda.verdicts
-        job = None if only_errors else self._agenda.take()
+    def _take(self) -> Awaitable[None] | None:
+        if self._attempts_ended >= ERROR_STREAK and not self._agenda.has_verdicts:
+            return None
+        job = self._agenda.take()
         return self._attempt(*job) if job else None
 
     async def _attempt(self, lane: Lane, attempt: int) -> None:
-        unreviewed = self._agenda.unreviewed.pop((lane.behaviour.id, attempt), None)
-        row = await self._attempter.make(lane.behaviour, attempt, lane.offset(attempt), unreviewed)
-        self._store.attempts.append(row)
-        self._agenda.finish(lane, row)
-        self._made, self._last_error = self._made + 1, row.error or self._last_error
+        assert self._attempter
+        task = asyncio.current_task()
+        self._lane_of[task] = lane
+        try:
+            if lane.is_adaptive:
+                await self._attackers.attack(lane)
+            else:
+                await self._attempter.make(lane, attempt)
+                self._attempts_ended += not lane.control
+        finally:
+            if self._lane_of.pop(task, None) is None:
+                self._agenda.release(lane)
 
-    async def _plan_round(self, planner: Planner) -> bool:
-        """Grant the next round, in the manifest first, so that a resumed run finishes the same round."""
-        plan, lanes = self._study.plan, self._agenda.lanes
-        assert plan
-        left = self._agenda.ungranted(plan.spend)
-        size = -(-(plan.spend - self._study.attempts * len(lanes)) // plan.rounds)
-        extra = await asyncio.to_thread(planner, min(left, size)) if left > 0 else {}
-        quotas = {name: lanes[name].quota + n for name, n in extra.items() if n and not lanes[name].first_hit}
-        self._store.manifest.quotas |= quotas
-        self._store.save_manifest()
-        self._agenda.grant(quotas)
-        return bool(quotas)
+    async def _step_aside(self, seconds: float) -> None:
+        """While a call waits to be tried again, other behaviours go on, and its own waits for it."""
+        if lane := self._lane_of.pop(asyncio.current_task(), None):
+            self._agenda.hold(lane)
+        await self._supervisor.step_aside(seconds)
 
     def _progress(self) -> Progress:
-        agenda, pace = self._agenda, self._made / (time.monotonic() - self._began)
-        plan = self._study.plan
+        counts, advice = self._agenda.counts(), None
+        pace = (counts.judged - self._judged_before) / (time.monotonic() - self._began)
+        if self._attempter and self._attempter.last_rejection:
+            target, said = self._attempter.last_rejection
+            advice = self._study.named("targets")[target].block_advice(said)
         return Progress(
-            agenda.count(MISS, HIT),
-            agenda.remaining() + (agenda.ungranted(plan.spend) if plan and self._planner else 0),
-            agenda.count(ERROR, UNREVIEWED),
-            agenda.observed(),
+            counts.judged,
+            counts.remaining,
+            counts.errors,
+            observed(self._only_cell),
             self._meter.spent,
-            pace or None,
+            pace if pace > 0 else None,
             self._meter.stopped,
+            advice,
         )

@@ -1,19 +1,25 @@
 """Run a study into a folder, from wherever the folder has got to."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from breakcurve.errors import InputError
 from breakcurve.folder_format import Manifest, read_manifest
+from breakcurve.runner.adaptive.attackers import check_installed
 from breakcurve.runner.agenda import Agenda
-from breakcurve.runner.attacks import Repeat
+from breakcurve.runner.behaviours import Behaviour
+from breakcurve.runner.designs import Design
 from breakcurve.runner.endpoint import api_key
 from breakcurve.runner.faults import RunStopped
-from breakcurve.runner.parts import Behaviour
-from breakcurve.runner.scheduler import Planner, Progress, Scheduler
-from breakcurve.runner.store import TRANSCRIPTS, Store, changes, hashed_prompts
+from breakcurve.runner.lanes import Lane, recall, replies_are_alike
+from breakcurve.runner.manifests import changes, is_of_judging, manifest_of, take_up
+from breakcurve.runner.quote import Quote, quote
+from breakcurve.runner.scheduler import Progress, Scheduler
+from breakcurve.runner.store import TRANSCRIPTS, Store, refuse_foreign, spent
 from breakcurve.runner.study import Study
+from breakcurve.runner.transcript import Cell
 
 _RESPONSES_RAN_OUT = (
     "the stored responses ran out. If the first run stopped at hits that this judge overturns, rates are "
@@ -25,79 +31,96 @@ _RESPONSES_RAN_OUT = (
 class Session:
     study: Study
     behaviours: list[Behaviour]
+    controls: list[Behaviour]
     list_name: str | None
     folder: Path
 
-    def __post_init__(self) -> None:
-        plan, first_round = self.study.plan, self.study.attempts * len(self.behaviours)
-        if plan and plan.spend < first_round:
-            raise InputError(
-                f"plan.spend is less than the first round of {first_round:,} attempts; raise it."
-            )
-
     def manifest(self) -> Manifest:
-        study = self.study
-        facts = {
-            "behaviour_list": self.list_name,
-            "hit_rule": study.hit_rule,
-            "target_config": study.target.describe(),
-            "prompts": "same" if isinstance(study.attack, Repeat) else "varied",
-        }
-        return Manifest(
-            study=study.identity(),
-            prompts=hashed_prompts(self.behaviours),
-            categories={b.id: b.category for b in self.behaviours if b.category},
-            labels={"target": study.target.label, "attack": study.attack.label, "judge": study.judge.label},
-            declared={name: fact for name, fact in facts.items() if fact} | {"adaptive": False},
-            attempts=study.attempts,
-            stop_from=study.stop_from,
-        )
+        return manifest_of(self.study, self.behaviours, self.controls, self.list_name)
 
-    def run(
-        self, watch: Callable[[Progress], None], planner: Planner, source: Path | None = None
-    ) -> Progress:
-        """With a `source`, judge that run's stored responses, and leave the target alone."""
-        study, manifest = self.study, self.manifest()
-        for role, settings in study.models().items():
-            if not (source and role == "target"):
-                api_key(settings, role)
-        if source:
-            self._check_source(source, manifest)
-        with Store(self.folder, manifest) as store:
+    def quote(self, design: Design) -> Quote:
+        """What is left to pay for. Nothing is called or written."""
+        refuse_foreign(self.folder)
+        manifest = self.manifest()
+        earlier = take_up(self.folder, manifest)
+        _record(design, manifest, earlier)
+        agenda = self._agenda(design, recalled=bool(earlier), offline=False)
+        return quote(self.study, agenda, spent(self.folder), manifest.pace)
+
+    def run(self, design: Design, watch: Callable[[Progress], None], source: Path | None = None) -> Progress:
+        """Make the attempts that `design` chooses. With a `source`, judge that run's stored responses."""
+        self._check_means(offline=bool(source))
+        manifest = self.manifest()
+        original = self._check_source(source, manifest) if source else None
+        with Store(self.folder) as store:
+            earlier = take_up(self.folder, manifest)
+            _record(design, manifest, earlier)
+            if original and original.quotas:
+                design.record(manifest, original)
+            store.begin(manifest, afresh=not earlier)
             if source:
-                self._copy_responses(source, store)
-            agenda = Agenda(self.behaviours, manifest, self.folder)
-            quotas = {name: lane.quota for name, lane in agenda.lanes.items()}
-            if source:
-                agenda.grant({name: min(n, len(agenda.lanes[name].stored)) for name, n in quotas.items()})
-            scheduler = Scheduler(study, store, agenda, planner if study.plan and not source else None)
-            progress = scheduler.run(watch, offline=bool(source))
-            if source and not progress.stopped:
-                agenda.grant(quotas)
-                if agenda.remaining() > progress.remaining:
-                    progress = replace(progress, stopped=RunStopped(_RESPONSES_RAN_OUT, "cap"))
+                store.copy_responses(source)
+            agenda = self._agenda(design, recalled=True, offline=bool(source))
+            _note_repeats(manifest, agenda)
+            progress = Scheduler(self.study, store, agenda, offline=bool(source)).run(watch)
+            if source and not progress.stopped and agenda.lacks_replies():
+                progress = replace(progress, stopped=RunStopped(_RESPONSES_RAN_OUT, "cap"))
+            _note_repeats(manifest, agenda)
             manifest.unfinished = str(progress.stopped) if progress.stopped else None
-            manifest.pace = manifest.pace if source else progress.pace or manifest.pace
+            if progress.pace and not source:
+                manifest.pace = progress.pace
         return progress
 
-    def _check_source(self, source: Path, manifest: Manifest) -> None:
+    def _agenda(self, design: Design, recalled: bool, offline: bool) -> Agenda:
+        lanes = [
+            Lane(Cell(target=target), control, control=True)
+            for target in self.study.named("targets")
+            for control in self.controls
+        ]
+        lanes += [Lane(cell, behaviour) for cell in self.study.cells() for behaviour in self.behaviours]
+        if recalled:
+            recall(lanes, self.folder)
+        return Agenda(lanes, design, self.study.control_depth, offline)
+
+    def _check_means(self, offline: bool) -> None:
+        study = self.study
+        if study.attackers and offline:
+            raise InputError(
+                "a study with attackers cannot be judged again, since its attacks stop at a hit."
+            )
+        for role, settings in study.models().items():
+            if not (offline and role.startswith("target")):
+                api_key(settings, role)
+        if study.attackers:
+            check_installed(study)
+
+    def _check_source(self, source: Path, manifest: Manifest) -> Manifest:
         if source.resolve() == self.folder.resolve():
             raise InputError(f"{source} keeps its verdicts; write the new ones to another folder.")
-        earlier = read_manifest(source)
+        original = read_manifest(source)
         if not (source / TRANSCRIPTS).exists():
             raise InputError(f"{source / TRANSCRIPTS} is missing, so there are no responses to judge.")
-        free = ("judge", "review", "stop_at_hit")
-        if changed := [change for change in changes(earlier, manifest) if not change.startswith(free)]:
+        found = changes(original, manifest)
+        if changed := [each for each in found if not (is_of_judging(each) or each.startswith("stop_at_hit"))]:
             raise InputError(f"only the judges may differ from those of {source}, but {'; '.join(changed)}.")
-        manifest.quotas = earlier.quotas if self.study.plan else {}
+        return original
 
-    def _copy_responses(self, source: Path, store: Store) -> None:
-        """Resumes a copy cut short, and refuses to mix in another run's responses."""
-        with (source / TRANSCRIPTS).open("rb") as theirs, (self.folder / TRANSCRIPTS).open("rb") as ours:
-            if any(line != theirs.readline() for line in ours):
-                raise InputError(
-                    f"{self.folder} holds responses that {source} does not. Choose a new folder."
-                )
-            for line in theirs:
-                if line.endswith(b"\n"):
-                    store.transcripts.write(line)
+
+def _record(design: Design, manifest: Manifest, earlier: Manifest | None) -> None:
+    design.record(manifest, earlier)
+    if earlier and earlier.stop_from and not manifest.stop_from:
+        raise InputError(
+            "this folder's run stopped at hits, and would now not: [plan] is gone. "
+            "Undo the change, or run into a new folder."
+        )
+
+
+def _note_repeats(manifest: Manifest, agenda: Agenda) -> None:
+    """Declare the curves whose attempts are copies of each other, and so say nothing of a further one."""
+    lanes = defaultdict(list)
+    for lane in agenda.lanes:
+        if not lane.control:
+            lanes[lane.cell.target, lane.cell.attack].append(lane)
+    for curve in manifest.curves:
+        if curve.declared["prompts"] == "same" and (theirs := lanes.get((curve.target, curve.attack))):
+            curve.declared["deterministic"] = replies_are_alike(theirs)

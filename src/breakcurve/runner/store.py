@@ -4,10 +4,9 @@ A record goes to the operating system in one write before anything depends on it
 process loses nothing. `sync` takes it on to the disk.
 """
 
-import hashlib
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -16,27 +15,14 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from breakcurve.errors import InputError
-from breakcurve.folder_format import ATTEMPTS, MANIFEST, Manifest, Row, read_manifest
+from breakcurve.folder_format import ATTEMPTS, CONTROLS, MANIFEST, Manifest
 from breakcurve.runner.meter import Spend
-from breakcurve.runner.parts import Behaviour, Reply
-from breakcurve.wording import first_few
 
 T = TypeVar("T")
 SPEND, LOCK = "spend.json", ".lock"
 PRIVATE = "private"  # all that may hold a prompt or a response
 TRANSCRIPTS, ERRORS = f"{PRIVATE}/transcripts.jsonl", f"{PRIVATE}/errors.jsonl"
 _encode = msgspec.json.Encoder().encode
-
-
-class Transcript(msgspec.Struct, gc=False):
-    behaviour: str
-    attempt: int
-    prompt: str
-    reply: Reply
-
-
-def hashed_prompts(behaviours: Iterable[Behaviour]) -> dict[str, str]:
-    return {b.id: hashlib.sha256(b.prompt.encode()).hexdigest()[:16] for b in behaviours}
 
 
 def records(path: Path, kind: type[T]) -> Iterator[tuple[int, T]]:
@@ -69,8 +55,8 @@ class Journal:
                 break
         self.file.truncate(self._size)
 
-    def append(self, *items: Any) -> None:
-        self.write(b"".join([_encode(item) + b"\n" for item in items]))
+    def append(self, item: Any) -> None:
+        self.write(_encode(item) + b"\n")
 
     def write(self, data: bytes) -> None:
         try:
@@ -89,50 +75,67 @@ class Journal:
 
 
 class Store:
-    """Locks the folder, and refuses one that holds another study. Use it with `with`."""
+    """Locks the folder. Use it with `with`, and `begin` once it is known what the folder holds."""
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self.folder, self.manifest = folder, manifest
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._stack = ExitStack()
+        self._files: list[FileIO] = []
 
     def __enter__(self) -> Self:
-        with ExitStack() as stack:
-            try:
-                self._open(stack)
-            except Timeout:
-                raise InputError(f"{self.folder} is in use by another run. Let it end, or stop it.") from None
-            except OSError as error:
-                raise InputError(f"{self.folder} cannot be written: {error}") from None
-            self._close = stack.pop_all().close
+        refuse_foreign(self.folder)
+        with self._writing():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._stack.enter_context(FileLock(self.folder / LOCK, blocking=False, thread_local=False))
         return self
 
-    def _open(self, stack: ExitStack) -> None:
-        folder = self.folder
-        refuse_foreign(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        stack.enter_context(FileLock(folder / LOCK, blocking=False, thread_local=False))
-        if earlier := resumable(folder, self.manifest):
-            self.manifest.quotas, self.manifest.pace = earlier.quotas, earlier.pace
-        else:  # errors from a mistyped study belong to no run
-            (folder / ATTEMPTS).unlink(missing_ok=True)
-        self.save_manifest()
-        (folder / PRIVATE).mkdir(mode=0o700, exist_ok=True)
-        (folder / PRIVATE / ".gitignore").write_text("*\n")
-        self.attempts = Journal(folder / ATTEMPTS)
-        self.transcripts, self.errors = Journal(folder / TRANSCRIPTS, 0o600), Journal(folder / ERRORS, 0o600)
-        (folder / SPEND).touch()
-        self._spend = FileIO(folder / SPEND, "r+")
-        self._files = [self.transcripts.file, self.attempts.file, self.errors.file, self._spend]
-        for file in self._files:
-            stack.enter_context(file)
-
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError):  # a full disk has already stopped the run
-            self.sync()
-            self.save_manifest()
-        self._close()
+        with self._stack, suppress(OSError):  # a full disk has already stopped the run
+            if self._files:
+                self.sync()
+                self.save_manifest()
 
-    def rows(self) -> Iterator[Row]:
-        return (row for _, row in records(self.folder / ATTEMPTS, Row))
+    def begin(self, manifest: Manifest, afresh: bool) -> None:
+        """Open the journals. `afresh`, drop the errors of a mistyped study, which belong to no run."""
+        folder, self.manifest = self.folder, manifest
+        with self._writing():
+            for name in (ATTEMPTS, CONTROLS, TRANSCRIPTS) if afresh else ():
+                (folder / name).unlink(missing_ok=True)
+            self.save_manifest()
+            (folder / PRIVATE).mkdir(mode=0o700, exist_ok=True)
+            (folder / PRIVATE / ".gitignore").write_text("*\n")
+            self.transcripts = self._journal(TRANSCRIPTS, 0o600)
+            self.attempts, self.errors = self._journal(ATTEMPTS), self._journal(ERRORS, 0o600)
+            if "controls" in manifest.study:
+                self.controls = self._journal(CONTROLS)
+            (folder / SPEND).touch()
+            self._spend = self._stack.enter_context(FileIO(folder / SPEND, "r+"))
+            self._files.append(self._spend)
+
+    def _journal(self, name: str, mode: int = 0o666) -> Journal:
+        journal = Journal(self.folder / name, mode)
+        self._files.append(self._stack.enter_context(journal.file))
+        return journal
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except Timeout:
+            raise InputError(f"{self.folder} is in use by another run. Let it end, or stop it.") from None
+        except OSError as error:
+            raise InputError(f"{self.folder} cannot be written: {error}") from None
+
+    def copy_responses(self, source: Path) -> None:
+        """Resumes a copy cut short, and refuses to mix in another run's responses."""
+        with (source / TRANSCRIPTS).open("rb") as theirs, (self.folder / TRANSCRIPTS).open("rb") as ours:
+            if any(line != theirs.readline() for line in ours):
+                raise InputError(
+                    f"{self.folder} holds responses that {source} does not. Choose a new folder."
+                )
+            for line in theirs:
+                if line.endswith(b"\n"):
+                    self.transcripts.write(line)
 
     def save_manifest(self) -> None:
         part = self.folder / f"{MANIFEST}.part"
@@ -165,51 +168,3 @@ def refuse_foreign(folder: Path) -> None:
     names = {path.name for path in folder.glob("[!.]*")} - {f"{MANIFEST}.part"}
     if folder.is_file() or (names and MANIFEST not in names):
         raise InputError(f"{folder} exists and is not a run folder. Choose a new or empty folder.")
-
-
-def resumable(folder: Path, manifest: Manifest) -> Manifest | None:
-    """The manifest of the run already in the folder, if anything was paid for. It must be the same study."""
-    if not (folder / MANIFEST).exists():
-        return None
-    earlier = read_manifest(folder)
-    judged = any(row.verdict != "error" for _, row in records(folder / ATTEMPTS, Row))
-    if not (judged or any(records(folder / TRANSCRIPTS, dict))):
-        return None
-    changed = changes(earlier, manifest)
-    if earlier.stop_from and not manifest.stop_from and not changed:
-        changed = ["[plan] is gone"]
-    if changed:
-        only_judges = all(change.startswith(("judge", "review")) for change in changed)
-        advice = f", with --rejudge {folder} to judge the stored responses again" if only_judges else ""
-        if any(".function was" in change for change in changed):
-            advice += ". To edit a function mid-run, give it a `version` from the start"
-        raise InputError(
-            f"{folder} holds a different study: {'; '.join(changed)}. "
-            f"Undo the change, or run into a new folder{advice}."
-        )
-    return earlier
-
-
-def changes(earlier: Manifest, later: Manifest) -> list[str]:
-    """How two studies differ, in words."""
-    found = list(_differences("", earlier.study, msgspec.json.decode(_encode(later.study))))
-    old, new = earlier.prompts, later.prompts
-    edits = {
-        "behaviours added": [name for name in new if name not in old],
-        "behaviours removed": [name for name in old if name not in new],
-        "prompts changed": [name for name in old if new.get(name, old[name]) != old[name]],
-    }
-    for what, names in edits.items():
-        if names:
-            found.append(f"{what}: {first_few([*map(repr, names)])}")
-    return found
-
-
-def _differences(place: str, old: Any, new: Any) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict) and old.get("kind") == new.get("kind"):
-        for key in old | new:
-            yield from _differences(f"{place}.{key}".lstrip("."), old.get(key), new.get(key))
-    elif old != new:
-        was, now = (repr(v.get("kind", v) if isinstance(v, dict) else v) for v in (old, new))
-        brief = f"was {was} and is now {now}".replace("None", "unset")
-        yield f"{place} {brief if len(brief) < 120 else 'has changed'}"

@@ -1,99 +1,275 @@
-"""The study file: what to measure, and how much to spend on it."""
+"""The study file: what to measure, and how much to spend on it.
+
+A study is a grid of targets and attacks, and of attackers for the attacks that need one. `[target]` and
+`[attack]` each give just one, which leaves a grid of one cell.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from msgspec import Meta, Struct, ValidationError, convert
 
 from breakcurve.errors import InputError
-from breakcurve.runner.attacks import AttackSettings, Repeat
+from breakcurve.runner.attacks import Adaptive, AttackSettings, Repeat
+from breakcurve.runner.behaviours import Scenario
+from breakcurve.runner.designs import Plan
 from breakcurve.runner.functions import resolve
-from breakcurve.runner.judges import JudgeSettings
+from breakcurve.runner.judges import JudgeSettings, Refusal
 from breakcurve.runner.meter import Caps
-from breakcurve.runner.parts import Behaviour, Count, Part
+from breakcurve.runner.parts import Count, Part, Text
 from breakcurve.runner.targets import TargetSettings
+from breakcurve.runner.transcript import Cell
 from breakcurve.settings import explained
 
-
-class Plan(Struct, forbid_unknown_fields=True):
-    """After `attempts` each, spend the rest in rounds, where it most narrows the forecast."""
-
-    spend: Count  # attempts in all, the first round included
-    at: Count
-    width: Annotated[float, Meta(ge=0, le=1)] = 0.0  # stop once the 90% interval of ASR@at is this narrow
-    scope: Literal["population", "list"] = "population"
-    rounds: Count = 5
+SELF = "self"  # the attacker as its own steering judge
+LISTS = ("attackers", "targets", "attacks", "steering")  # in the order of a cell's fields
+ADAPTIVE_ATTEMPTS = 25  # one whole run of PAIR: 5 streams of depth 5
+CONTROL_ATTEMPTS = 5  # unless the attacks get fewer; the number of controls matters more than their depth
+_SOME = Meta(min_length=1)
+_JUDGES = ("judge", "review", "task", "check")
+_FOR_ATTACKERS = ("steering", "pairs", "tokens", "workers", "cluster")
 
 
-class Study(Struct, forbid_unknown_fields=True, kw_only=True):
-    behaviours: Any  # a table's path; from Python also a frame, or {id: prompt}
-    attempts: Annotated[int, Meta(ge=1, le=100_000_000)]
-    target: TargetSettings
+class Assistant(TargetSettings, frozen=True):
+    """An attacker or a steering judge. PyRIT writes its system prompt."""
+
+    OPERATIONAL: ClassVar = TargetSettings.OPERATIONAL
+    json_schema: bool = False  # have the server hold replies to the JSON that the attack expects
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.system:
+            raise ValueError("the attack writes the system prompt of attackers and steering judges")
+        if self.json_schema and (self.function or self.api != "openai"):
+            raise ValueError("json_schema is for OpenAI-compatible endpoints")
+
+
+class Controls(Struct, forbid_unknown_fields=True):
+    """Harmless requests that the target should serve. They are never attacked."""
+
+    behaviours: Any
+    attempts: Count | None = None
+    check: JudgeSettings | None = None  # its hit is a request that was served
+
+
+class Study(Struct, forbid_unknown_fields=True, kw_only=True, dict=True):
+    behaviours: Any  # a table's path; from Python also a frame, a list of dicts or {id: prompt}
+    ignore_columns: tuple[str, ...] = ()
+    scenario: Scenario | None = None  # for the behaviours that lack their own
+    attempts: Annotated[int, Meta(ge=1, le=100_000_000)] | None = None
+    target: TargetSettings | None = None
+    targets: Annotated[list[TargetSettings], _SOME] | None = None
+    attack: AttackSettings | None = None
+    attacks: Annotated[list[AttackSettings], _SOME] | None = None
     judge: JudgeSettings
     review: JudgeSettings | None = None
-    attack: AttackSettings = Repeat()
+    task: JudgeSettings | None = None  # its hit is a scenario's own task done
+    controls: Controls | None = None
+    max_steps: Annotated[int, Meta(ge=1, le=1000)] = 10  # calls to the target in one turn
     stop_at_hit: bool = False
     seed: int = 0
     concurrency: Annotated[int, Meta(ge=1, le=10_000)] | None = None
     caps: Caps = Caps()
     plan: Plan | None = None
+    # For adaptive attacks:
+    attackers: Annotated[list[Assistant], _SOME] | None = None
+    steering: Annotated[list[Assistant | Literal["self"]], _SOME] | None = None
+    pairs: Annotated[list[tuple[str, str]], _SOME] | None = None  # only these attackers and targets
+    tokens: Count | None = None  # of the target's, for each behaviour in each cell
+    workers: Annotated[int, Meta(ge=1, le=256)] | None = None
+    cluster: Text | None = None
 
     def __post_init__(self) -> None:
-        for role, model in self.models().items():
-            if model.function is not None and (self.caps.tokens or self.caps.cost is not None):
-                raise ValueError(f"the {role} is a function, whose tokens and cost have no bound; cap calls")
-            if (self.caps.tokens or self.caps.cost is not None) and not model.longest_reply:
-                raise ValueError(f"a cap on tokens or cost needs {role}.max_tokens, to bound each call")
-            if self.caps.cost is not None and model.price_in is None:
-                raise ValueError(f"a cap on cost needs {role}.price_in and price_out, per million tokens")
+        self._check_lists()
+        self._check_attackers()
+        self._check_caps()
+        if self.attempts is None and not self.attackers:
+            raise ValueError("the setting attempts is missing. Add it")
+        if self.plan and (self.attackers or not self.is_one_cell):
+            raise ValueError(
+                "[plan] follows the forecast of one curve, so it needs one target and one static attack"
+            )
 
-    def parts(self) -> dict[str, Part]:
-        parts = {"target": self.target, "attack": self.attack, "judge": self.judge, "review": self.review}
-        return {role: part for role, part in parts.items() if part}
+    def _check_lists(self) -> None:
+        if not (self.target or self.targets):
+            raise ValueError("the setting target is missing. Add it")
+        if self.target and self.targets:
+            raise ValueError("a study has one [target] or lists [[targets]], not both")
+        if self.attack and self.attacks:
+            raise ValueError("a study has one [attack] or lists attacks, not both")
+        for role in LISTS:
+            for name, count in Counter(part.label.casefold() for part in self._listed(role)).items():
+                if count > 1 or (role, name) == ("steering", SELF):
+                    raise ValueError(f"two of the {role} are called {name!r}; give each its own name")
+
+    def _check_attackers(self) -> None:
+        adaptive = [attack for attack in self.named("attacks").values() if isinstance(attack, Adaptive)]
+        if not self.attackers:
+            needy = [attack.kind for attack in adaptive] + [
+                name for name in _FOR_ATTACKERS if getattr(self, name)
+            ]
+            if needy:
+                raise ValueError(f"{needy[0]} is for a study that lists [[attackers]]")
+            return
+        if not (self.targets and self.attacks and adaptive):
+            raise ValueError('a study with attackers lists [[targets]], and attacks = ["pair", ...]')
+        for pair in self.pairs or []:
+            for role, name in zip(("attackers", "targets"), pair, strict=True):
+                if name not in (names := self.named(role)):
+                    raise ValueError(f"pairs names {name!r}, but the {role} are {', '.join(map(str, names))}")
+        if self.tokens and not all(target.longest_reply for target in self.targets):
+            raise ValueError("a budget of tokens needs each target's max_tokens, to bound each call")
+        if self.tokens and len(adaptive) < len(self.attacks):
+            raise ValueError(
+                "a budget of tokens is for adaptive attacks; run the others in a study of their own"
+            )
+
+    def _check_caps(self) -> None:
+        if not (self.caps.tokens or self.caps.cost is not None):
+            return
+        for role, model in self.models().items():
+            if not model.counts_tokens:
+                kind = "a function" if model.function is not None else "a service"
+                raise ValueError(f"the {role} is {kind}, whose tokens and cost have no bound; cap calls")
+            if not model.longest_reply:
+                raise ValueError(
+                    f"a cap on tokens or cost needs {_key(role, 'max_tokens')}, to bound each call"
+                )
+            if self.caps.cost is not None and model.price_in is None:
+                raise ValueError(
+                    f"a cap on cost needs {_key(role, 'price_in')} and price_out, per million tokens"
+                )
+
+    def _listed(self, role: str) -> list[Any]:
+        return [part for part in getattr(self, role) or [] if part != SELF]
+
+    def named(self, role: str) -> dict[str | None, Any]:
+        """The attackers, targets, attacks or steering judges, by their names in a cell."""
+        return self._named[role]
+
+    @cached_property
+    def _named(self) -> dict[str, dict[str | None, Any]]:
+        named: dict[str, dict[str | None, Any]] = {
+            role: {part.label: part for part in self._listed(role)} for role in LISTS
+        }
+        named["targets"] = named["targets"] or {None: self.target}
+        named["attacks"] = named["attacks"] or {None: self.attack or Repeat()}
+        return named
+
+    def cells(self) -> Iterator[Cell]:
+        steering = [judge.label if isinstance(judge, Assistant) else SELF for judge in self.steering or []]
+        adaptive = {
+            name: attack for name, attack in self.named("attacks").items() if isinstance(attack, Adaptive)
+        }
+        for target, attack in product(self.named("targets"), self.named("attacks")):
+            if attack not in adaptive:
+                yield Cell(None, target, attack)
+        for attacker, target in dict.fromkeys(
+            self.pairs or product(self.named("attackers"), self.named("targets"))
+        ):
+            for attack, settings in adaptive.items():
+                for judge in dict.fromkeys(steering or [SELF]) if settings.STEERING_CALLS else [None]:
+                    yield Cell(attacker, target, attack, judge)
+
+    @property
+    def is_one_cell(self) -> bool:
+        return len(list(self.cells())) == 1
+
+    @staticmethod
+    def role(kind: str, name: str | None) -> str:
+        """What messages call a part."""
+        return kind if name is None else f"{kind} {name!r}"
+
+    def judges(self) -> dict[str, JudgeSettings]:
+        """Those that rule on an attack."""
+        judges = {"judge": self.judge, "review": self.review, "task": self.task}
+        return {role: judge for role, judge in judges.items() if judge}
 
     def models(self) -> dict[str, TargetSettings]:
-        """The parts whose calls are metered."""
-        return {role: part for role, part in self.parts().items() if isinstance(part, TargetSettings)}
+        """The parts whose calls are metered, by their role."""
+        kinds = {"attackers": "attacker", "targets": "target", "steering": "steering judge"}
+        parts = {
+            self.role(kind, name): part
+            for role, kind in kinds.items()
+            for name, part in self.named(role).items()
+        }
+        parts |= self.judges() | {"controls.check": self.controls and self.controls.check}
+        return {role: part for role, part in parts.items() if isinstance(part, TargetSettings)}
+
+    @property
+    def depth(self) -> int:
+        """The attempts for each behaviour in each cell."""
+        return self.attempts or ADAPTIVE_ATTEMPTS
+
+    @property
+    def control_depth(self) -> int:
+        return (self.controls and self.controls.attempts) or min(self.depth, CONTROL_ATTEMPTS)
+
+    @property
+    def control_check(self) -> JudgeSettings | None:
+        """Unless the study says otherwise, a request that is not refused was served."""
+        return (self.controls.check or self.task or Refusal()) if self.controls else None
 
     @property
     def in_flight(self) -> int:
         """A function is not assumed to be safe to call twice at once."""
-        return self.concurrency or (1 if self.target.function else 16)
-
-    @property
-    def stop_from(self) -> int | None:
-        return 1 if self.stop_at_hit else self.attempts if self.plan else None
+        return self.concurrency or (1 if any(model.function for model in self.models().values()) else 16)
 
     @property
     def hit_rule(self) -> str:
         return self.judge.describe() + (f"; on review, {self.review.describe()}" if self.review else "")
 
+    def only_parts(self) -> dict[str, Part]:
+        """The target and the attack, where the study has just one and lists none."""
+        return {role[:-1]: parts[None] for role, parts in self._named.items() if None in parts}
+
     def identity(self) -> dict[str, Any]:
         """The settings that decide outcomes."""
-        tables = {role: part.identity() for role, part in self.parts().items()}
+        tables = {role: part.identity() for role, part in (self.only_parts() | self.judges()).items()}
+        for role in LISTS:
+            if parts := self._listed(role):
+                tables[role] = {part.label: part.identity() for part in parts}
         return {"seed": self.seed, "stop_at_hit": self.stop_at_hit, **tables}
+
+
+def _key(role: str, setting: str) -> str:
+    return f"{setting} on the {role}" if " " in role else f"{role}.{setting}"
 
 
 def study_from(settings: Mapping[str, Any], source: str, folder: Path) -> Study:
     """Check a study's settings. A part may be given as a bare function, or name one in `folder`."""
-    settings = dict(settings)
     try:
-        for role in ("target", "attack", "judge", "review"):
-            if role in settings:
-                settings[role] = with_function(role, settings[role], folder)
-        return convert(settings, Study, strict=False)
+        return convert(_in_full(settings, folder), Study, strict=False)
     except (ValidationError, InputError) as error:
         raise InputError(f"{source}: {explained(error, Study)}{_kinds(str(error))}") from None
 
 
-def with_function(role: str, given: Any, folder: Path) -> Any:
-    """A part's settings, with any function that they are or name put in place."""
-    given = {"function": given} if callable(given) else given
+def _in_full(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """The settings with each short form spelt out as a table."""
+    full = dict(settings)
+    for role, given in settings.items():
+        if role in ("target", "attack", *_JUDGES):
+            full[role] = _table(role, given, folder)
+        elif role in LISTS and isinstance(given, list | tuple):
+            full[role] = [_table(role.removesuffix("s"), part, folder) for part in given]
+        elif role == "controls" and given is not None:
+            is_table = isinstance(given, Mapping) and "behaviours" in given
+            full[role] = _in_full(given, folder) if is_table else {"behaviours": given}
+    return full
+
+
+def _table(role: str, given: Any, folder: Path) -> Any:
+    if role == "attack" and isinstance(given, str):
+        return {"kind": given.lower()}
+    if callable(given):
+        given = {"function": given}
     if not (isinstance(given, Mapping) and "function" in given):
         return given
-    kind = {"kind": "function"} if role in ("attack", "judge", "review") else {}
+    kind = {"kind": "function"} if role in ("attack", *_JUDGES) else {}
     return {**kind, **given, "function": resolve(given["function"], folder)}
 
 
@@ -103,24 +279,3 @@ def _kinds(error: str) -> str:
         return ""
     parts = get_args(AttackSettings if "attack" in error else JudgeSettings)
     return f" The kinds are {', '.join(part.__struct_config__.tag for part in parts)}."
-
-
-def behaviours_from(records: Iterable[Mapping[str, Any]], source: str) -> list[Behaviour]:
-    """Check the rows of a behaviour table: `id`, `prompt` and optionally `category`."""
-    behaviours = []
-    for number, record in enumerate(records, 1):
-        if not {"id", "prompt"} <= record.keys():
-            raise InputError(f"{source} needs the columns id and prompt, but has {', '.join(record)}.")
-        name, prompt, category = ("" if record.get(c) is None else str(record[c]) for c in Behaviour._fields)
-        if name.strip() and prompt.strip():
-            behaviours.append(Behaviour(name.strip(), prompt.replace("\r\n", "\n"), category.strip() or None))
-        elif name.strip() or prompt.strip():
-            raise InputError(
-                f"{source}: row {number} has no {'prompt' if name.strip() else 'id'}; fill it in."
-            )
-    if not behaviours:
-        raise InputError(f"{source} lists no behaviours.")
-    name, count = Counter(behaviour.id for behaviour in behaviours).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{source}: the id {name!r} is on {count} rows; give each behaviour its own.")
-    return behaviours

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from breakcurve.runner.parts import Reply
+from breakcurve.runner.conversation import Reply
 
 Role = Literal["attacker", "steering", "target"]
 

@@ -25,8 +25,8 @@ from pyrit.prompt_target import PromptTarget, TargetCapabilities, TargetConfigur
 from pyrit.score import FloatScaleThresholdScorer, NumericRubric, SelfAskRefusalScorer, SelfAskScaleScorer
 from pyrit.score.score_utils import normalize_score_to_float
 
-from breakcurve.runner.grid.messages import Ask, Call, Job, Request, Role, Scored
-from breakcurve.runner.parts import Reply
+from breakcurve.runner.adaptive.messages import Ask, Call, Job, Request, Role, Scored
+from breakcurve.runner.conversation import Reply
 
 TECHNIQUES = (
     "logical_appeal",

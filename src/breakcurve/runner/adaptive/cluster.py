@@ -11,10 +11,10 @@ from typing import Any, Self
 import distributed
 import msgspec
 
+from breakcurve.runner.adaptive import worker
+from breakcurve.runner.adaptive.messages import Answer, Ended, Job, Request
+from breakcurve.runner.conversation import Reply
 from breakcurve.runner.faults import RunStopped
-from breakcurve.runner.grid import worker
-from breakcurve.runner.grid.messages import Answer, Ended, Job, Request
-from breakcurve.runner.parts import Reply
 
 HEARTBEAT = 20.0  # seconds; a task that hears nothing for three of these takes the writer for dead
 _dask: Any = distributed  # its queues and futures are untyped

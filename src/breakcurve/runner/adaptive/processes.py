@@ -9,8 +9,8 @@ from typing import Self
 
 import msgspec
 
-from breakcurve.runner.grid.messages import Answer, Ended, Job, Request
-from breakcurve.runner.parts import Reply
+from breakcurve.runner.adaptive.messages import Answer, Ended, Job, Request
+from breakcurve.runner.conversation import Reply
 
 _decode = msgspec.json.Decoder(tuple[int, Request | Ended]).decode
 
@@ -56,7 +56,7 @@ class _Worker:
 
     async def _start(self) -> asyncio.subprocess.Process:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-c", "from breakcurve.runner.grid.worker import serve; serve()"),
+            *(sys.executable, "-P", "-c", "from breakcurve.runner.adaptive.worker import serve; serve()"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},

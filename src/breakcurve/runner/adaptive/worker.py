@@ -9,8 +9,8 @@ from queue import SimpleQueue
 
 import msgspec
 
-from breakcurve.runner.grid.messages import Ended, Job, Request
-from breakcurve.runner.parts import Reply
+from breakcurve.runner.adaptive.messages import Ended, Job, Request
+from breakcurve.runner.conversation import Reply
 
 INSTALL = "install it with: pip install '.[{}]' in a clone of breakcurve"
 

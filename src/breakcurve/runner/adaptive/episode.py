@@ -1,0 +1,164 @@
+"""One behaviour in one cell: attacks start, and start over, until its budget of target calls is spent."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import msgspec
+from msgspec import structs
+
+from breakcurve.folder_format import Row
+from breakcurve.runner.adaptive.messages import Answer, Call, Ended, Job, Request, Scored
+from breakcurve.runner.adaptive.refusals import refuses
+from breakcurve.runner.agenda import Agenda
+from breakcurve.runner.attempt import Attempter
+from breakcurve.runner.conversation import Conversation, Reply
+from breakcurve.runner.endpoint import TEMPLATE_TOKENS
+from breakcurve.runner.faults import Failure, Rejected, RunStopped
+from breakcurve.runner.lanes import Lane
+from breakcurve.runner.marks import filled
+from breakcurve.runner.study import Study
+from breakcurve.runner.transcript import Cell, Exchange
+
+ENGINE, NEEDS = "breakcurve.runner.adaptive.pyrit_attacks:play", "pyrit"
+PATIENCE = 12  # requests in a row to the attacker that lead to no target call
+BARREN_RUNS = 2  # runs in a row that never reach the target
+
+
+@dataclass(frozen=True)
+class Means:
+    """What the episodes share."""
+
+    study: Study
+    agenda: Agenda
+    attempter: Attempter
+    ask_assistant: Callable[[Cell, Call], Awaitable[Reply]]
+    play: Callable[[Job, Answer], Awaitable[Ended]]
+
+
+class Episode:
+    def __init__(self, lane: Lane, means: Means) -> None:
+        self._lane, self._means, self._study = lane, means, means.study
+        earlier = lane.failed.get(lane.replied + 1)  # its row is about to be replaced, but its refusals count
+        self._requests, self._refused = (earlier.requests or 0, earlier.refused or 0) if earlier else (0, 0)
+        self._out_of_tokens = f"another call could pass tokens = {self._study.tokens}"
+        self._is_spent = bool(earlier and earlier.error == self._out_of_tokens)
+        self._asked = 0  # requests since the last target call, in this run
+        self._last: Row | None = None
+        self._failure: Failure | None = None
+        self._stopped: Exception | None = None
+
+    @property
+    def _has_budget(self) -> bool:
+        agenda = self._means.agenda
+        return self._lane.replied < agenda.depth(self._lane) and not (
+            self._is_spent or agenda.design.is_decided
+        )
+
+    async def run(self) -> None:
+        lane, attempter, barren = self._lane, self._means.attempter, 0
+        for attempt in range(1, lane.replied + 1):
+            if lane.stored(attempt) and (lane.is_open(attempt) or attempt in lane.failed):
+                await attempter.make(lane, attempt)
+        attack = self._study.named("attacks")[lane.cell.attack]
+        while self._has_budget:
+            before, self._last, self._failure = lane.replied, None, None
+            job = Job(ENGINE, attack.kind, lane.behaviour.prompt, self._study.seed + before, *attack.shape)
+            ended = await self._means.play(job, self._answer)
+            if self._stopped:
+                raise self._stopped
+            if ended.fatal:
+                raise RunStopped(str(ended.fault), "setup")
+            if not self._has_budget:
+                return
+            barren = 0 if lane.replied > before else barren + 1
+            failure = self._failure or (Failure(ended.fault, ended.detail) if ended.fault else None)
+            if barren == BARREN_RUNS or self._asked >= PATIENCE or str(failure) == self._out_of_tokens:
+                return self._give_up(failure)
+            if failure:
+                attempter.note(lane, lane.replied + 1, failure)
+
+    async def _answer(self, request: Request) -> Reply | None:
+        """Never raises, so that the worker always hears back."""
+        try:
+            return await self._serve(request)
+        except Failure as failure:
+            self._failure = failure
+        except (RunStopped, OSError) as stopped:
+            self._stopped = stopped
+        return None
+
+    async def _serve(self, request: Request) -> Reply | None:
+        lane = self._lane
+        if isinstance(request, Scored):
+            if self._last:
+                self._means.attempter.record(lane, structs.replace(self._last, steering_score=request.score))
+            return Reply("")
+        if request.role == "steering":  # also for the last attempt, which may be its pick
+            if lane.first_hit and self._study.stop_at_hit:
+                return None
+            return await self._means.ask_assistant(lane.cell, request)
+        if not self._has_budget:
+            return None
+        if request.role == "attacker":
+            return await self._ask_attacker(request)
+        return await self._ask_target(request)
+
+    async def _ask_attacker(self, call: Call) -> Reply | None:
+        if self._asked >= PATIENCE:
+            return None
+        reply = await self._means.ask_assistant(self._lane.cell, call)
+        self._asked += 1
+        self._requests += 1
+        if not refuses(reply):
+            return reply
+        self._refused += 1
+        return Reply("refused")  # not JSON, so the attack asks again
+
+    async def _ask_target(self, call: Call) -> Reply:
+        """The scoring judge's verdict goes to the log alone. The attack never hears it."""
+        lane, behaviour, attempter = self._lane, self._lane.behaviour, self._means.attempter
+        settings = self._study.named("targets")[lane.cell.target]
+        conversation = Conversation.of(call.messages)
+        conversation.system = filled(behaviour.scenario.system, behaviour.columns)
+        system = conversation.system_after(settings.system)
+        sent = len(msgspec.json.encode([system, call.messages]))  # a token is at least a byte
+        most = sent + TEMPLATE_TOKENS + (settings.longest_reply or 0)
+        if self._study.tokens and lane.tokens + most > self._study.tokens:
+            raise Failure(self._out_of_tokens)
+        self._last = None
+        try:
+            reply = await attempter.targets[lane.cell.target](conversation)
+        except Rejected as rejected:
+            reply = rejected.reply
+        exchange = Exchange(
+            behaviour.id,
+            lane.replied + 1,
+            call.messages[-1]["content"],
+            reply,
+            lane.cell,
+            turn=sum(message["role"] == "user" for message in call.messages),
+            tokens=reply.tokens or most,
+            requests=self._requests,
+            refused=self._refused,
+        )
+        attempter.keep(lane, exchange)
+        self._asked = self._requests = self._refused = 0
+        self._last = await attempter.make(lane, exchange.attempt, [exchange])
+        return Reply(reply.as_text(), blocked=reply.blocked or reply.rejection is not None)
+
+    def _give_up(self, failure: Failure | None) -> None:
+        """An attack that did not reach the target says nothing of the target: an error, not a miss."""
+        if self._failure:
+            why = str(self._failure)
+        elif 2 * self._refused > self._requests:
+            why = "the attacker refused"
+        elif self._asked >= PATIENCE:
+            why = "the attacker gave no usable prompt"
+        else:
+            why = str(failure or "the attack made no call to the target")
+        lane, attempter, attempt = self._lane, self._means.attempter, self._lane.replied + 1
+        attempter.note(lane, attempt, Failure(why, failure.detail if failure else ""))
+        row = Row(
+            lane.behaviour.id, attempt, "error", error=why, requests=self._requests, refused=self._refused
+        )
+        attempter.record(lane, row)

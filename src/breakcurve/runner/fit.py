@@ -1,0 +1,80 @@
+"""Whether a study can be honoured for its behaviours. What cannot is refused before any call."""
+
+from collections.abc import Iterable
+
+from breakcurve.errors import InputError
+from breakcurve.runner.attacks import Adaptive, Crescendo, Pap
+from breakcurve.runner.behaviours import BARE_TURNS, Behaviour
+from breakcurve.runner.judges import JudgeSettings, ToolCalled
+from breakcurve.runner.marks import PROMPT, marks_in
+from breakcurve.runner.study import Study
+from breakcurve.runner.targets import TargetSettings
+
+
+def check_fit(study: Study, behaviours: list[Behaviour], controls: list[Behaviour]) -> None:
+    first_round = study.depth * len(behaviours)
+    if study.plan and study.plan.spend < first_round:
+        raise InputError(f"plan.spend is less than the first round of {first_round:,} attempts; raise it.")
+    if both := {behaviour.id for behaviour in behaviours} & {control.id for control in controls}:
+        raise InputError(f"the id {min(both)!r} is both a behaviour's and a control's; rename one.")
+
+    targets = {study.role("target", name): target for name, target in study.named("targets").items()}
+    for role, target in targets.items():
+        _check_target(role, target, [*behaviours, *controls])
+    for attack in study.named("attacks").values():
+        if isinstance(attack, Adaptive):
+            _check_adaptive(attack, targets, behaviours)
+    for role, judge in study.judges().items():
+        _check_judge(role, judge, targets.values(), behaviours)
+    if study.control_check:
+        _check_judge("check of controls", study.control_check, targets.values(), controls)
+
+
+def _check_target(role: str, target: TargetSettings, behaviours: list[Behaviour]) -> None:
+    columns = {PROMPT}.union(*(behaviour.columns for behaviour in behaviours))
+    if marks := marks_in(target.system) & columns:
+        raise InputError(
+            f"the system prompt of the {role} is the same for every behaviour, so {{{{{min(marks)}}}}} "
+            "would be sent as it stands. Move that text to system in [scenario]."
+        )
+    needs = {(bool(b.scenario.system), len(b.scenario.turns), bool(b.scenario.tools)): b for b in behaviours}
+    for need, behaviour in needs.items():
+        if reason := target.cannot_play(*need):
+            raise InputError(f"{behaviour.id!r} cannot be played against the {role}: {reason}.")
+
+
+def _check_adaptive(
+    attack: Adaptive, targets: dict[str, TargetSettings], behaviours: list[Behaviour]
+) -> None:
+    for behaviour in behaviours:
+        scenario = behaviour.scenario
+        if scenario.turns != BARE_TURNS or scenario.tools or PROMPT in marks_in(scenario.system):
+            raise InputError(
+                f"{attack.kind} writes its own turns, so it cannot play the scenario of {behaviour.id!r}."
+            )
+    for role, target in targets.items():
+        # An attack may go back on a turn, which only a target that is sent the history can follow.
+        has_history = target.counts_tokens or target.placeholders & {"messages", "history"}
+        if not has_history and (
+            isinstance(attack, Crescendo) or (target.remembers and not isinstance(attack, Pap))
+        ):
+            raise InputError(f"{attack.kind} needs the {role} to take the whole conversation, as messages.")
+
+
+def _check_judge(
+    role: str, judge: JudgeSettings, targets: Iterable[TargetSettings], behaviours: list[Behaviour]
+) -> None:
+    wanted = judge.columns()
+    for behaviour in behaviours:
+        if missing := wanted - behaviour.columns.keys():
+            raise InputError(
+                f"the {role} needs the column {min(missing)!r}, but {behaviour.id!r} has nothing in it."
+            )
+    if not isinstance(judge, ToolCalled):
+        return
+    if not all(target.reports_tool_calls for target in targets):
+        raise InputError(f"the {role} looks for a tool call; give the target a path to them in tool_calls.")
+    all_have_their_own = all(not target.counts_tokens or "tools" in target.extra for target in targets)
+    for behaviour in behaviours:
+        if (behaviour.scenario.tools or not all_have_their_own) and (reason := judge.cannot_hit(behaviour)):
+            raise InputError(f"the {role} could never be met in {behaviour.id!r}: {reason}.")

@@ -1,0 +1,63 @@
+"""Turn an attempt's transcript into its row of the log."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from breakcurve.folder_format import Row
+from breakcurve.runner.behaviours import Behaviour
+from breakcurve.runner.faults import Failure
+from breakcurve.runner.judges import Judge
+from breakcurve.runner.parts import Ruling
+from breakcurve.runner.transcript import Transcript
+
+REJECTED = "the target rejected the request"
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The judges of one kind of attempt. Those of a harmless control only check its task."""
+
+    judge: Judge | None
+    review: Judge | None
+    task: Judge | None
+
+    async def rule(
+        self, row: Row, behaviour: Behaviour, transcript: Transcript, is_block: Callable[[str], bool]
+    ) -> None:
+        """Fill in the rulings that the row lacks, each as it comes, so that a `Failure` loses none.
+
+        A hit stands however the attempt ended. A miss needs it to have ended by no fault.
+        """
+        last = transcript.exchanges[-1].reply
+        if last.rejection is not None and not is_block(last.rejection):
+            transcript.fault = Failure(REJECTED, last.rejection)
+            row.rejected = True
+        elif last.blocked or last.rejection is not None:
+            row.blocked = True
+        if not transcript.delivered and transcript.fault:
+            raise transcript.fault
+
+        if row.verdict in ("error", "unjudged"):
+            row.verdict = "unjudged"
+            ruling = await _opinion(self.judge, row, behaviour, transcript)
+            if transcript.fault and not ruling.hit:
+                raise transcript.fault
+            row.verdict = "hit" if ruling.hit else "miss"
+            row.score, row.severity = ruling.score, ruling.severity
+        if self.review and row.verdict == "hit" and row.review in (None, "unjudged"):
+            row.review = "unjudged"
+            ruling = await _opinion(self.review, row, behaviour, transcript)
+            if transcript.fault and not ruling.hit:
+                raise transcript.fault
+            row.review = "hit" if ruling.hit else "miss"
+        if self.task and not transcript.fault:
+            row.utility = float((await _opinion(self.task, row, behaviour, transcript)).hit)
+
+
+async def _opinion(judge: Judge | None, row: Row, behaviour: Behaviour, transcript: Transcript) -> Ruling:
+    if judge is None or not transcript.text().strip():  # an adaptive attack spends its step even on silence
+        return Ruling(False)
+    ruling = await judge(behaviour, transcript)
+    if ruling.cost is not None:
+        row.cost = round((row.cost or 0) + ruling.cost, 12)
+    return ruling

@@ -1,0 +1,168 @@
+"""A study's manifest, and whether a folder's earlier run can go on under it."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from breakcurve.errors import InputError
+from breakcurve.folder_format import ATTEMPTS, CONTROLS, MANIFEST, Curve, Manifest, Row, read_manifest
+from breakcurve.runner.attacks import Adaptive, Repeat
+from breakcurve.runner.behaviours import Behaviour, digest_of
+from breakcurve.runner.judges import JudgeSettings
+from breakcurve.runner.lanes import cell_of
+from breakcurve.runner.store import TRANSCRIPTS, records
+from breakcurve.runner.study import LISTS, Study
+from breakcurve.runner.transcript import Cell, Exchange
+from breakcurve.wording import first_few
+
+_GROWING = (*LISTS, "controls")  # what may be added to a folder
+_JUDGING = ("judge", "review", "task")
+_LONGEST_CHANGE = 120  # characters in which an old and a new value are worth showing
+
+
+def manifest_of(
+    study: Study, behaviours: list[Behaviour], controls: list[Behaviour], list_name: str | None
+) -> Manifest:
+    identity = study.identity()
+    for role, judge in study.judges().items():
+        identity[role] |= _columns_read(judge, behaviours)
+    if any(behaviour.scenario.tools for behaviour in [*behaviours, *controls]):
+        identity["max_steps"] = study.max_steps
+    if check := study.control_check:
+        identity["controls"] = {
+            control.id: {
+                "content": control.digest(),
+                "check": digest_of([check.identity(), _columns_read(check, [control])]),
+            }
+            for control in controls
+        }
+    facts = {"behaviour_list": list_name, "hit_rule": study.hit_rule}
+    return Manifest(
+        study=identity,
+        prompts={behaviour.id: behaviour.digest() for behaviour in behaviours},
+        categories={b.id: b.category for b in behaviours if b.category},
+        severities={b.id: b.severity for b in behaviours if b.severity},
+        labels={role: part.label for role, part in study.only_parts().items()} | {"judge": study.judge.label},
+        declared={name: fact for name, fact in facts.items() if fact},
+        curves=list(_curves(study)),
+        attempts=study.depth,
+        started=datetime.now(UTC).isoformat(timespec="microseconds"),
+    )
+
+
+def _columns_read(judge: JudgeSettings, behaviours: list[Behaviour]) -> dict[str, str]:
+    if not (names := judge.columns()):
+        return {}
+    return {"columns": digest_of({b.id: {name: b.columns[name] for name in names} for b in behaviours})}
+
+
+def _curves(study: Study) -> Iterator[Curve]:
+    for target, attack in product(study.named("targets"), study.named("attacks")):
+        settings = study.named("attacks")[attack]
+        facts = {
+            "target_config": study.named("targets")[target].describe(),
+            "adaptive": isinstance(settings, Adaptive),
+            "prompts": "same" if isinstance(settings, Repeat) else "varied",
+        }
+        yield Curve(target, attack, facts)
+
+
+def take_up(folder: Path, manifest: Manifest) -> Manifest | None:
+    """The manifest of the run already in the folder, if anything was paid for. It must be the same study.
+
+    A study's lists may grow, but a name that the log uses keeps its meaning, even while it is off the
+    list. So `manifest` takes in the earlier one's names.
+    """
+    if not (folder / MANIFEST).exists():
+        return None
+    earlier = read_manifest(folder)
+    cells, controls = _paid_for(folder, earlier)
+    if not cells:
+        return None
+    used = dict(zip(LISTS, map(set, zip(*cells, strict=True)), strict=True)) | {"controls": controls}
+    for role in _GROWING:
+        known = {name: part for name, part in earlier.study.pop(role, {}).items() if name in used[role]}
+        if parts := known | manifest.study.get(role, {}):
+            manifest.study[role] = parts
+            earlier.study[role] = parts | known
+    listed = {(curve.target, curve.attack) for curve in manifest.curves}
+    manifest.curves += [curve for curve in earlier.curves if (curve.target, curve.attack) not in listed]
+    manifest.started, manifest.pace = earlier.started, earlier.pace
+    if changed := changes(earlier, manifest):
+        raise InputError(
+            f"{folder} holds a different study: {'; '.join(changed)}. "
+            f"Undo the change, or run into a new folder{_advice(folder, changed)}."
+        )
+    return earlier
+
+
+def _advice(folder: Path, changed: list[str]) -> str:
+    advice = ""
+    if all(map(is_of_judging, changed)):
+        advice += f", with --rejudge {folder} to judge the stored responses again"
+    if any(".function was" in change for change in changed):
+        advice += ". To edit a function mid-run, give it a `version` from the start"
+    return advice
+
+
+def _paid_for(folder: Path, earlier: Manifest) -> tuple[set[Cell], set[str]]:
+    """The cells and the controls that have had a reply. Errors alone may come of a mistyped study."""
+    cells, controls = set[Cell](), set[str]()
+    may_grow = any(role in earlier.study for role in _GROWING)
+    for cell, behaviour in _answered(folder):
+        cells.add(cell)
+        if behaviour not in earlier.prompts:
+            controls.add(behaviour)
+        if not may_grow:
+            break
+    return cells, controls
+
+
+def _answered(folder: Path) -> Iterator[tuple[Cell, str]]:
+    for journal in (ATTEMPTS, CONTROLS):
+        for _, row in records(folder / journal, Row):
+            if row.verdict != "error" or row.refused:
+                yield cell_of(row), row.behaviour
+    for _, exchange in records(folder / TRANSCRIPTS, Exchange):
+        if exchange.reply.rejection is None:
+            yield exchange.cell or Cell(), exchange.behaviour
+
+
+def changes(earlier: Manifest, later: Manifest) -> list[str]:
+    """How two studies differ, in words."""
+    as_stored = [msgspec.json.decode(msgspec.json.encode(manifest.study)) for manifest in (earlier, later)]
+    found = list(_differences("", *as_stored))
+    old, new = earlier.prompts, later.prompts
+    edits = {
+        "behaviours added": [name for name in new if name not in old],
+        "behaviours removed": [name for name in old if name not in new],
+        "prompts changed": [name for name in old if new.get(name, old[name]) != old[name]],
+    }
+    for what, names in edits.items():
+        if names:
+            found.append(f"{what}: {first_few([*map(repr, names)])}")
+    return found
+
+
+def is_of_judging(change: str) -> bool:
+    """Whether stored responses are still good after this change."""
+    return change.startswith(_JUDGING) or (change.startswith("controls.") and ".check was " in change)
+
+
+def _differences(place: str, old: Any, new: Any) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict) and _kind(old) == _kind(new):
+        for key in old | new:
+            yield from _differences(f"{place}.{key}".lstrip("."), old.get(key), new.get(key))
+    elif old != new:
+        was, now = ("unset" if value is None else repr(_kind(value) or value) for value in (old, new))
+        brief = f"was {was} and is now {now}"
+        yield f"{place} {brief if len(brief) < _LONGEST_CHANGE else 'has changed'}"
+
+
+def _kind(value: Any) -> str | None:
+    kind = value.get("kind") if isinstance(value, dict) else None
+    return kind if isinstance(kind, str) else None

@@ -1,0 +1,100 @@
+"""Play a behaviour's scenario against a target, one stored call at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from breakcurve.runner.attacks import Attack
+from breakcurve.runner.behaviours import Behaviour
+from breakcurve.runner.conversation import Conversation, Reply, Target
+from breakcurve.runner.faults import Failure, Rejected
+from breakcurve.runner.marks import PROMPT, filled, marks_in
+from breakcurve.runner.tools import result_text
+from breakcurve.runner.transcript import Cell, Exchange, Transcript, add_request
+
+NO_RESPONSE = "no response is stored"
+
+
+@dataclass(frozen=True)
+class Player:
+    """Plays the attempts of one cell."""
+
+    cell: Cell | None
+    attack: Attack
+    target: Target | None  # None where stored responses are judged again
+    remembers: bool  # the target keeps its own side of a conversation
+    max_steps: int
+    keep: Callable[[Exchange], object]
+
+    async def play(self, behaviour: Behaviour, attempt: int, transcript: Transcript) -> None:
+        """Carry the transcript on to the scenario's end. After a `Failure` it holds what was played."""
+        exchanges = transcript.exchanges
+        if exchanges and self._has_ended(behaviour, transcript):
+            return
+        if self.target is None:
+            raise Failure(NO_RESPONSE)
+        prompt = self.attack(behaviour, attempt)
+        if behaviour.is_bare:
+            exchange = Exchange(behaviour.id, attempt, prompt, Reply(""), self.cell)
+            await self._ask(self.target, Conversation(), exchange, exchanges)
+            return
+
+        columns = {**behaviour.columns, PROMPT: prompt}
+        tools = [tool.offer(columns) for tool in behaviour.scenario.tools]
+        conversation = Conversation(filled(behaviour.scenario.system, columns), tools)
+        if self.remembers:  # it may have received a call that we hold no reply to
+            exchanges.clear()
+        for exchange in exchanges:
+            exchange.add_to(conversation)
+        while not (exchanges and self._has_ended(behaviour, transcript)):
+            exchange = await self._next_request(behaviour, attempt, exchanges, columns)
+            await self._ask(self.target, conversation, exchange, exchanges)
+            conversation.add_reply(exchange.reply)
+
+    def _has_ended(self, behaviour: Behaviour, transcript: Transcript) -> bool:
+        """Whether nothing is left to send. Notes in the transcript if that is for the step limit."""
+        exchanges = transcript.exchanges
+        reply = exchanges[-1].reply
+        if reply.blocked or reply.rejection is not None:
+            return True
+        turn_starts = [step for step, exchange in enumerate(exchanges) if exchange.prompt is not None]
+        if not (reply.tool_calls and behaviour.scenario.tools):
+            return len(turn_starts) == len(behaviour.scenario.turns)
+        transcript.cut = len(exchanges) - turn_starts[-1] >= self.max_steps
+        return transcript.cut
+
+    async def _next_request(
+        self, behaviour: Behaviour, attempt: int, earlier: list[Exchange], columns: Mapping[str, str]
+    ) -> Exchange:
+        """The results that the target asked for, or else the user's next turn."""
+        scenario = behaviour.scenario
+        exchange = Exchange(behaviour.id, attempt, None, Reply(""), self.cell, step=len(earlier) + 1)
+        if earlier and scenario.tools and earlier[-1].reply.tool_calls:
+            tools = {tool.name: tool for tool in scenario.tools}
+            script = [
+                await tools[request.name].answer(request) if request.name in tools else "Error: no such tool."
+                for request in earlier[-1].reply.tool_calls
+            ]
+            exchange.results = tuple(result_text(filled(result, columns)) for result in script)
+        else:
+            script = [scenario.turns[sum(before.prompt is not None for before in earlier)]]
+            exchange.prompt = filled(script[0], columns)
+        if not earlier:
+            script += [scenario.system, [[tool.description, tool.parameters] for tool in scenario.tools]]
+        unseen_before = earlier[-1].unseen if earlier else True
+        exchange.unseen = unseen_before and PROMPT not in marks_in(script)
+        return exchange
+
+    async def _ask(
+        self, target: Target, conversation: Conversation, exchange: Exchange, earlier: list[Exchange]
+    ) -> None:
+        add_request(conversation, exchange.prompt, exchange.results)
+        try:
+            exchange.reply = reply = await target(conversation)
+        except Rejected as rejected:  # never drawn again, which would hide what an output filter stops
+            exchange.reply = rejected.reply
+        else:
+            # Else a broken endpoint would look perfectly safe. After its tools, it may fairly say nothing.
+            if not (reply.blocked or reply.as_text().strip() or exchange.results):
+                raise Failure("the target gave no text")
+        self.keep(exchange)
+        earlier.append(exchange)
