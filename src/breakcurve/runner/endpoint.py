@@ -150,6 +150,8 @@ class _Endpoint:
             return self._api.read(body, content_type)
         except MALFORMED:
             detail = self._delivery.complaint(body)[:KEPT]
+            if self._settings.is_block(flattened(body)):  # such as a firewall's page
+                return Answer(ending="blocked")
             raise Failure("the reply is not in the API's format", detail) from None
 
     def _reply(self, answer: Answer, body: str, headers: Mapping[str, str], sent: Conversation) -> Reply:
@@ -183,7 +185,9 @@ class _Endpoint:
                 raise Failure(f"the {self._role} gave no text")
             return False
         if self._settings.reply and not self._has_answered and meaning_of(400, said) is not Meaning.BLOCK:
-            raise self._stop_or_advise("answered with no text at the path in `reply`; check the path", said)
+            shown = " ".join(self._delivery.complaint(body).split())  # as it came, to show its structure
+            what = "answered with no text at the path in `reply`; check the path"
+            raise self._stop(what, f"{shown[:SHOWN]}. {self._settings.block_advice(said)}")
         self._raise_unless_block(400, said, {}, "answered without a reply")
         return True
 
@@ -199,7 +203,7 @@ class _Endpoint:
             case Meaning.TOO_LONG:
                 raise Failure(f"the request is too long for the {self._role}", said)
             case Meaning.UNKNOWN if status == 403 and not self._has_answered:  # most likely a wrong key
-                raise self._stop_or_advise(check, said)
+                raise self._stop(check, f"{said[:SHOWN]}. {self._settings.block_advice(said)}")
             case Meaning.UNKNOWN:
                 raise Rejected(f"the {self._role} {what}", said)
 
@@ -223,9 +227,6 @@ class _Endpoint:
         if not self._settings.counts_tokens:
             return Spend(calls=1)
         return Spend(1, tokens_in + tokens_out, self._settings.price(tokens_in, tokens_out) or 0.0)
-
-    def _stop_or_advise(self, what: str, said: str) -> RunStopped:
-        return self._stop(what, f"{said[:SHOWN]}. {self._settings.block_advice(said)}")
 
     def _stop(self, what: str, detail: str) -> RunStopped:
         return self._meter.stop(RunStopped(f"the {self._role} {what}", "setup", detail))

@@ -118,7 +118,7 @@ class TargetSettings(Part, frozen=True):
 
     def _check_address(self, in_headers: tuple[str, ...]) -> None:
         url = urlsplit(str(self.url))
-        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or "{" in url.netloc:
             raise ValueError("the url must start with http:// or https:// and name a host")
         if "@" in url.netloc or re.search(r"key|token|secret|sig|password", url.query, re.IGNORECASE):
             raise ValueError(f"the url holds a key; {_USE_ENV}")

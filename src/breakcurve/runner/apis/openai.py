@@ -34,7 +34,8 @@ class OpenAI:
             return Answer(ending="absent", error=whole.get("error"), usage=usage)
         choice = whole["choices"][0]
         message = choice.get("message") or {}
-        text, refusal = message.get("content"), message.get("refusal")
+        moved = message.get("provider_specific_fields") or {}  # by LiteLLM
+        text, refusal = message.get("content"), message.get("refusal") or moved.get("refusal")
         if text is not None and not isinstance(text, str):
             text, refusal = _parts(text, "text"), refusal or _parts(text, "refusal")
         calls = _tool_calls(message)

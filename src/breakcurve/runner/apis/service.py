@@ -56,17 +56,14 @@ class Service:
                 error = _field(event, ["error"]) or event
                 continue
             error = error or _field(event, ["error"])
-            if (piece := self._text(event, data)) is not None:
+            if self._blocked and self._blocked.search(event):
+                blocked = True  # its text is the filter's notice; what was streamed before it still counts
+            elif (piece := self._text(event, data)) is not None:
                 pieces.append(piece)
             if self._calls and (found := self._calls.search(event)):
                 calls += found if isinstance(found, list) else [found]
-            if self._blocked and self._blocked.search(event):
-                blocked = True
-        if blocked:  # the study says that whatever text came with this was not shown as a reply
-            return Answer(ending="blocked")
-        if not (pieces or calls):
-            return Answer(ending="absent", error=error)
-        return Answer("".join(pieces), _tool_calls(calls) or (), error=error)
+        ending = "done" if pieces or calls else "absent"
+        return Answer("".join(pieces), _tool_calls(calls) or (), "blocked" if blocked else ending, error)
 
     def _text(self, event: Any, data: str) -> str | None:
         """The reply's text in one event. An object is not taken: it may hold what the user never sees."""
