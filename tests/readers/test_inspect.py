@@ -188,7 +188,10 @@ class EvalLog:
 
 def test_a_log_in_memory_reads_as_its_file_does(tmp_path):
     first = EvalLog(inspect_log(tmp_path / "a.json", inspect_samples({"a": "mH"})))
-    second = EvalLog(inspect_log(tmp_path / "b.json", inspect_samples({"a": "em"}, "b")), with_samples=False)
+    second = EvalLog(
+        inspect_log(tmp_path / "b.json", inspect_samples({"a": "em"}, "b"), created="2027-01-02"),
+        with_samples=False,
+    )
     (tmp_path / "a.json").unlink()
     assert stories(bc.read(first, hit="C")) == {"a": "mH"}
     assert stories(bc.read([first, second], hit="C")) == {"a": "mHem"}
