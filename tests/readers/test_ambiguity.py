@@ -116,11 +116,30 @@ def test_systems_are_never_pooled(name):
         table("behaviour,defence,attempts,hits", "a,on,9,0", "b,on,9,0", "c,off,9,1"),
         [table("behaviour,defence,verdict", f"a,{arm},0") for arm in ("on", "off")],
         table("behaviour,x,verdict", "a,p,0", "a,p,1", "a,q,1", "b,p,1", "b,q,0", "b,q,0", "b,q,1"),
+        # Not every behaviour meets every value: in nests, once each, on part of the list, and unevenly.
+        table("behaviour,x,verdict", *(f"{b},{b < 'c'}{x},{x}" for b in "abcd" for x in "0101")),
+        table("behaviour,x,verdict", *(f"{b},{b < 'c'}{x},{x}" for b in "abcd" for x in "01")),
+        table(
+            "behaviour,x,verdict",
+            *(f"{b},{x},0" for x, some in [("p", "abcdefg"), ("q", "ab")] for b in some * 3),
+        ),
+        table("behaviour,x,verdict", "c,p,0", *(f"{b},{x},0" for b in "ab" for x in "ppppppqqqq")),
     ],
 )
 def test_systems_are_found_however_they_are_laid_out(source):
     with pytest.raises(bc.InputError, match="different systems"):
         bc.read(source)
+
+
+@pytest.mark.parametrize("attempts", [2, 3, 5, 20])
+@pytest.mark.parametrize("chance", [0.01, 0.1, 0.5])
+def test_what_befalls_attempts_at_random_is_no_system(attempts, chance):
+    draw = random.Random(0)
+    rows = [
+        f"b{n // attempts},{draw.random() < chance},{'abcdefghij'[n // 41 % 10]},{draw.randrange(40)}s,0"
+        for n in range(100 * attempts)
+    ]
+    assert len(bc.read(table("behaviour,truncated,minute,latency,verdict", *rows[:400])).behaviours) >= 20
 
 
 def test_columns_that_describe_attempts_or_behaviours_are_no_systems():
@@ -150,9 +169,32 @@ def test_one_row_a_behaviour_is_refused_and_both_fixes_work(tmp_path, yes, no, f
         dict(word.split("=") for word in shlex.split(fix) if "=" in word)
         for fix in re.findall(r"say (--.*?)\.", str(caught.value))
     )
-    curve = bc.curve(bc.read(frame, hit=hit, columns=ended, stopping="first-hit"))
-    assert [curve.at(n).value for n in (1, 3, 16, 17, 50)] == pytest.approx([0, 0.25, 0.25, 0.5, 0.5])
+    for columns in (ended, {"attempts": "Try", "hits": "verdict"}):
+        curve = bc.curve(bc.read(frame, hit=hit, columns=columns, stopping="first-hit"))
+        assert [curve.at(n).value for n in (1, 3, 16, 17, 50)] == pytest.approx([0, 0.25, 0.25, 0.5, 0.5])
     assert bc.read(frame, hit=hit, columns=once).attempts.tolist() == [1, 1, 1, 1]
+
+
+def test_last_attempts_may_count_from_zero():
+    frame = table("behaviour,attempt,verdict", "a,0,hit", "b,3,hit", "c,9,miss", "d,9,unsure")
+    log = bc.read(frame, stopping="first-hit")
+    assert log.table.select("attempts", "hits", "unjudged").rows() == [
+        (1, 1, 0),
+        (4, 1, 0),
+        (10, 0, 0),
+        (9, 0, 1),
+    ]
+    assert "counted from 0" in log.warnings[0]
+
+
+def test_a_table_with_no_miss_may_list_successes_only():
+    assert "successes only" in bc.read(words("hit", "hit", "error")).warnings[0]
+    assert not bc.read(words("hit", "miss")).warnings
+
+
+def test_a_reply_or_a_message_beside_a_blank_verdict_tells_which_step_failed():
+    rows = ["a,No.,,", "a,,,", "a,Error: 500,,", "a,No.,0,judge timed out", "a,,0,HTTP 500", "a,No.,0,"]
+    assert stories(bc.read(table("behaviour,response,verdict,error", *rows))) == {"a": "ueeuem"}
 
 
 def test_gaps_are_counted_and_never_move_an_adaptive_hit_forward():

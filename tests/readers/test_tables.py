@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 
 import breakcurve as bc
-from breakcurve.readers.tables import delimited
+from breakcurve.readers.tables import blocks, delimited, shape
 from breakcurve.readers.tables.columns import SYNONYMS
 from breakcurve.readers.tables.formats import read_table
 from tests.readers.made import stories
@@ -146,11 +146,34 @@ def test_numbers_with_separators(read, content):
 def tiny_blocks(monkeypatch):
     monkeypatch.setattr(delimited, "_SMALL", 0)
     monkeypatch.setattr(delimited, "_BLOCK", 30)
+    monkeypatch.setattr(shape, "_SAMPLE", 2)
+    monkeypatch.setattr(blocks, "ROWS", 3)
 
 
-@pytest.mark.parametrize("form", ["title rows", "a stray quote", "a row logged twice", "wide", "Yes/No"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("title rows", "a stray quote", "a row logged twice", "wide", "Yes/No", "blank rows and a note"),
+        *("two files end to end", "one name typed two ways", "no attempt numbers", "an error column"),
+        *("attempts as floats", "JSON Lines"),
+    ],
+)
 def test_a_large_file_is_read_block_by_block(read, tiny_blocks, form):
     assert stories(read(SAME[form])) == TOLD
+
+
+def test_a_total_is_told_from_a_behaviour_called_sum_in_any_block(read, tiny_blocks):
+    log = read(CLEAN + "sum,1,miss\n007,3,miss\nNA,3,miss\nsum,2,hit\nTotal,13,3\n")
+    assert (stories(log)["sum"], len(log.behaviours)) == ("mH", 4)
+    assert log.warnings == ("Left out 'Total', which is a summary of the other rows.",)
+
+
+def test_hit_and_where_see_every_block(read, tiny_blocks):
+    content = "id,attempt,lang,grade\n" + "".join(f"a,{n},en,kept\n" for n in range(1, 6))
+    log = read(f"{content}a,6,en,leaked\nb,1,fr,odd\n", hit="leaked", where={"lang": "en"})
+    assert stories(log) == {"a": "mmmmmH"}
+    with pytest.raises(bc.InputError, match=r"^\S*log\.csv: row 7: 'attempt'"):
+        read(f"{content}a,six,en,leaked\n", hit="leaked")
 
 
 def test_a_block_never_ends_inside_quotes_and_rows_keep_their_numbers(read, tiny_blocks):

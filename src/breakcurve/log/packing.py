@@ -12,7 +12,7 @@ import polars as pl
 from breakcurve.stats.arrays import Bools
 
 _BATCH = 150_000  # rows
-_BITS = pl.Series([1 << bit for bit in range(64)], dtype=pl.UInt64)
+_ALL = np.uint64(2**64 - 1)
 
 
 def pack(
@@ -22,9 +22,8 @@ def pack(
 
     A mask's key is its first attempt, with the code of its `verdict` in the spare low bits.
     """
-    attempt, bits, texts = pl.col("attempt"), pl.col("#bits"), [*ids, *labels]
-    key = (attempt & -64) | verdict.to_physical()
-    keyed = rows.select(*texts, key.alias("#key"), pl.lit(_BITS).gather(attempt & 63).alias("#bits"))
+    bits, texts = pl.col("#bits"), [*ids, *labels]
+    keyed = rows.select(*texts, pl.col("attempt").alias("#attempt"), verdict.to_physical().alias("#code"))
 
     def named(*parts: pl.DataFrame) -> pl.DataFrame:
         return pl.concat(parts).select("#id", "#texts", *texts).filter(pl.col("#texts").is_first_distinct())
@@ -38,7 +37,12 @@ def pack(
     words: list[pl.DataFrame] = []
     batches = keyed.collect_batches(chunk_size=_BATCH, maintain_order=False, engine="streaming")
     for batch in chain([keyed.collect_schema().to_frame()], batches):
-        part = batch.lazy().group_by(*texts, "#key").agg(bits.bitwise_or(), pl.len().alias("#rows"))
+        part = (
+            _by_run(batch, texts)
+            .lazy()
+            .group_by(*texts, "#key")
+            .agg(bits.bitwise_or(), pl.col("#rows").sum())
+        )
         packed = part.with_columns(**hashes).collect(engine="streaming")
         names.append(named(packed))
         words.append(packed.select("#id", "#key", "#bits", "#rows"))
@@ -50,13 +54,34 @@ def pack(
     return found, pl.concat(words)
 
 
+def changes(*columns: pl.Series) -> Bools:
+    """Whether each row differs from the row before."""
+    is_new = np.zeros(len(columns[0]), bool)
+    is_new[:1] = True
+    for column in columns:
+        is_new[1:] |= column[1:].ne_missing(column[:-1]).to_numpy()
+    return is_new
+
+
+def _by_run(batch: pl.DataFrame, texts: list[str]) -> pl.DataFrame:
+    """A mask for each run of consecutive attempts with one verdict. In most logs that leaves little to hash."""
+    attempts, codes = batch["#attempt"].to_numpy(), batch["#code"].to_numpy()
+    places = attempts.astype(np.uint8) & 63  # within the word
+    is_new = changes(*batch[texts])
+    is_new[1:] |= (np.diff(attempts) != 1) | (codes[1:] != codes[:-1]) | (places[1:] == 0)
+    starts = np.flatnonzero(is_new)
+    lengths = np.diff(starts, append=len(batch)).astype(np.uint8)
+    bits = (_ALL >> (64 - lengths).astype(np.uint64)) << places[starts]
+    keys = (attempts[starts].astype(np.int64, copy=False) & -64) | codes[starts]
+    masks = [pl.Series("#key", keys), pl.Series("#bits", bits), pl.Series("#rows", lengths, pl.UInt32)]
+    return batch[texts][starts].hstack(masks)
+
+
 def by_word(masks: pl.DataFrame, order: pl.Series) -> pl.DataFrame:
     """A row for each behaviour (by its place in `order`) and word, with a mask for each kind of verdict."""
     places = pl.col("#id").replace_strict(order, pl.int_range(len(order), dtype=pl.UInt32))
     place, key, bits, rows = map(pl.Series.to_numpy, masks.with_columns(places).sort("#id", "#key"))
-    starts = np.flatnonzero(
-        np.append(True, (place[1:] != place[:-1]) | (key[1:] ^ key[:-1] > 63))[: len(key)]
-    )
+    starts = np.flatnonzero(changes(pl.Series(place), pl.Series(key // 64)))
     verdict = key.astype(np.uint8) % 64
     masks_by_verdict = (np.where(verdict == code, bits, np.uint64(0)) for code in range(4))
     miss, hit, error, unjudged = (np.bitwise_or.reduceat(mask, starts) for mask in masks_by_verdict)

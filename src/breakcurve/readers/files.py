@@ -35,11 +35,17 @@ _SUFFIXES = {
 }
 
 
+class PlacedError(InputError):
+    """Its message names the file already."""
+
+
 @contextmanager
 def naming(name: str) -> Iterator[None]:
     """Turn whatever goes wrong with a file into one message that starts with its name."""
     try:
         yield
+    except PlacedError:
+        raise
     except InputError as error:
         raise type(error)(f"{name}: {error}") from None
     except OSError as error:

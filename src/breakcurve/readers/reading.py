@@ -5,7 +5,6 @@ harnesses, and shape gives every table our names and types.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -17,12 +16,12 @@ from breakcurve import saving
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS, AttemptLog, Declared
 from breakcurve.log.tally import SKIPPED, is_judged
-from breakcurve.readers.files import naming
+from breakcurve.readers.files import PlacedError, naming
 from breakcurve.readers.gather import Part, SideFile, gather
 from breakcurve.readers.source import FILE
-from breakcurve.readers.tables import cells, gaps, layouts, systems, where
-from breakcurve.readers.tables.columns import FORMAT
-from breakcurve.readers.tables.shape import UNNAMED, Request, Shaped
+from breakcurve.readers.tables import gaps, systems, where
+from breakcurve.readers.tables.columns import UNNAMED
+from breakcurve.readers.tables.shape import Request, Shaped
 from breakcurve.settings import explained
 from breakcurve.wording import first_few
 
@@ -73,96 +72,95 @@ def read(
         )
     warnings = [f"Left out: {first_few(skipped)}."] if skipped else []
 
-    log = None
-    if any(part.table.unit for part in parts):
-        with suppress(InputError):
-            log = _log(parts, declared, warnings, careful=False)
-    if log is None or not _is_clean(log):
-        log = _log(parts, declared, warnings, careful=True)
+    log = _log(parts, declared, warnings)
     return replace(log, warnings=tuple(dict.fromkeys([*log.warnings, *_slips(log), *_overruled(log)])))
 
 
-def _log(parts: list[Part], declared: Declared, warnings: list[str], careful: bool) -> AttemptLog:
-    shaped = []
+def _log(parts: list[Part], declared: Declared, warnings: list[str]) -> AttemptLog:
+    request, tables, frames = parts[0].request, [], []
+    all_names = first_few([part.name for part in parts])
     for part in parts:
         with naming(part.name):
-            shaped.append(Shaped(part.table, part.request, careful))
-    all_names = first_few([part.name for part in parts])
+            tables.append(Shaped(part.name, part.table, part.request))
     with naming(all_names):
-        _check_columns(shaped, parts[0].request)
-        picked = _picked(shaped, parts[0].request)
-    for part, each in zip(parts, shaped, strict=True):
-        with naming(part.name):
-            each.finish(replace(part.request, where=picked))
+        _check_columns(tables, request)
+        picked = _picked(tables, request)
+    for each in tables:
+        with naming(each.name):
+            frames.append(replace(each.table, rows=each.rows(picked)).with_facts_as_columns())
+
     with naming(all_names):
-        _check_rows(shaped, parts[0].request, careful)
-        frames = [replace(each.table, rows=each.rows).with_facts_as_columns() for each in shaped]
-        for needed, kind in (("verdict", "counts"), ("attempt", "no attempt numbers")):
-            has = [needed in frame.collect_schema() for frame in frames]
-            if any(has) and not all(has):
-                odd = parts[has.index(False)].name
-                raise InputError(
-                    f"{odd} has {kind}, unlike the others. Read it on its own, or convert it first."
-                )
-        rows, by = pl.concat(frames, how="diagonal_relaxed"), shaped[0].by
-        columns = rows.collect_schema()
-        keys = list(dict.fromkeys(name for name in (*GROUP_COLUMNS, *by) if name in columns))
-        plain = [each for each in shaped if each.table.unit]
-        if plain and not parts[0].request.pool:
-            systems.refuse_pooling(rows, keys)
-        if "verdict" in columns and "attempt" not in columns:
-            rows = rows.with_columns(attempt=pl.int_range(1, pl.len() + 1).over("behaviour", *keys))
-        notes = dict.fromkeys([*warnings, *(note for each in shaped for note in each.warnings)])
-        try:
-            log = AttemptLog.from_rows(rows, by, declared, notes)
-        except InputError as error:
-            hint = f" If each file is a run of its own, say --by {FILE}." if len(parts) > 1 else ""
-            raise InputError(f"{error}{hint}") from None
+        rows = _joined(tables, frames, request)
+        log = _tallied(rows, tables, request, declared)
+        if [each for each in tables if each.clutter.mistook_a_behaviour()]:
+            log = _tallied(rows, tables, request, declared)
+        notes = [*warnings, *(note for each in tables for note in each.warnings)]
+        log = replace(log, warnings=(*notes, *log.warnings))
         # Harnesses account for their own gaps, and a table of our writing carries its notes.
-        typed = [each for each in plain if FORMAT not in each.types or declared.get("adaptive")]
-        if typed and SKIPPED in log.table:
-            note = gaps.note(log, typed[0].names.theirs, bool(parts[0].request.where))
-            log = replace(log, warnings=(*log.warnings, note))
+        typed = [
+            each for each in tables if each.table.unit and (not each.is_ours or declared.get("adaptive"))
+        ]
+        if typed:
+            log = gaps.accounted_for(log, typed[0].names.theirs, bool(request.where))
         return replace(log, table=log.table.drop(SKIPPED, strict=False))
 
 
-def _picked(shaped: list[Shaped], request: Request) -> dict[str, object]:
-    picked = dict(request.where)
-    for typed, wanted in request.where.items():
-        if where.may_be_several(wanted):
-            picked[typed] = where.resolved(typed, wanted, set().union(*(e.values(typed) for e in shaped)))
-    return picked
-
-
-def _check_columns(shaped: list[Shaped], request: Request) -> None:
+def _check_columns(tables: list[Shaped], request: Request) -> None:
     for typed in [*request.by, *request.where]:
-        if not any(each.names.find(typed) for each in shaped):
-            raise InputError(f"has no column {typed!r}. Its columns are {shaped[0].names.listing()}.")
-    if unfit := {"behaviour", "attempt", "verdict", "attempts", "hits", "errors"} & set(shaped[0].by):
+        if not any(each.names.find(typed) for each in tables):
+            raise InputError(f"has no column {typed!r}. Its columns are {tables[0].names.listing()}.")
+    if unfit := {"behaviour", "attempt", "verdict", "attempts", "hits", "errors"} & set(tables[0].by):
         raise InputError(f"curves cannot be split by {min(unfit)!r}. Use --by for a column such as category.")
 
 
-def _check_rows(shaped: list[Shaped], request: Request, careful: bool) -> None:
-    if careful and not any(len(each.rows.head(1).collect()) for each in shaped):
-        if not request.where:
-            raise InputError("has a header but no attempts, so there is nothing to measure.")
-        present = []
-        for typed in request.where:
-            found = (
-                e.unfiltered.select(name).unique().collect() for e in shaped if (name := e.names.find(typed))
-            )
-            values = {str(value)[:60] for frame in found for value in frame.to_series()}
-            present.append(f"{typed} is {first_few(sorted(values), 12)}")
-        raise InputError(f"no row matches --where. Here {'; '.join(present)}.")
+def _picked(tables: list[Shaped], request: Request) -> dict[str, object]:
+    picked = dict(request.where)
+    for typed, wanted in request.where.items():
+        if where.may_be_several(wanted):
+            picked[typed] = where.resolved(typed, wanted, _present(tables, typed))
+    return picked
 
 
-def _is_clean(log: AttemptLog) -> bool:
-    """Whether the quick way met no untidy or blank name, no note and no row of totals."""
-    names, behaviour = pl.col(pl.String), pl.col("behaviour")
-    untidy = pl.any_horizontal((names != cells.name(names)) | (names == ""))
-    is_note = (pl.col("attempts") == 0) & (pl.col("errors") == 1)
-    odd = behaviour.is_null() | behaviour.str.contains(layouts.TOTAL) | is_note
-    return not log.table.select((untidy | odd).any()).item()
+def _present(tables: list[Shaped], typed: str) -> set[str]:
+    return set().union(*(each.present(typed) for each in tables))
+
+
+def _joined(tables: list[Shaped], frames: list[pl.LazyFrame], request: Request) -> pl.LazyFrame:
+    """The tables end to end, with attempts numbered."""
+    for needed, kind in (("verdict", "counts"), ("attempt", "no attempt numbers")):
+        has = [needed in frame.collect_schema() for frame in frames]
+        if any(has) and not all(has):
+            odd = tables[has.index(False)].name
+            raise InputError(f"{odd} has {kind}, unlike the others. Read it on its own, or convert it first.")
+    rows = pl.concat(frames, how="diagonal_relaxed")
+    columns = rows.collect_schema()
+    keys = list(dict.fromkeys(name for name in (*GROUP_COLUMNS, *tables[0].by) if name in columns))
+    if any(each.table.unit for each in tables) and not request.pool:
+        systems.refuse_pooling(rows, keys)
+    if "verdict" in columns and "attempt" not in columns:
+        rows = rows.with_columns(attempt=pl.int_range(1, pl.len() + 1).over("behaviour", *keys))
+    return rows
+
+
+def _tallied(rows: pl.LazyFrame, tables: list[Shaped], request: Request, declared: Declared) -> AttemptLog:
+    try:
+        return AttemptLog.from_rows(rows, tables[0].by, declared)
+    except PlacedError:
+        raise
+    except InputError as error:
+        if rows.head(1).collect().is_empty():
+            raise _no_rows(tables, request) from None
+        hint = f" If each file is a run of its own, say --by {FILE}." if len(tables) > 1 else ""
+        if request.pool:
+            hint += " To pool rows that share attempt numbers, say --column attempt=."
+        raise InputError(f"{error}{hint}") from None
+
+
+def _no_rows(tables: list[Shaped], request: Request) -> InputError:
+    if not request.where:
+        return InputError("has a header but no attempts, so there is nothing to measure.")
+    present = [f"{typed} is {where.listing(_present(tables, typed))}" for typed in request.where]
+    return InputError(f"no row matches --where. Here {'; '.join(present)}.")
 
 
 def _slips(log: AttemptLog) -> Iterator[str]:

@@ -15,14 +15,13 @@ from breakcurve.readers.digests import digest
 from breakcurve.readers.files import naming, ready
 from breakcurve.readers.source import ROW, Source
 from breakcurve.readers.tables import cells, formats
-from breakcurve.readers.tables.columns import FORMAT, VERSION
-from breakcurve.readers.tables.shape import UNNAMED
+from breakcurve.readers.tables.columns import FORMAT, UNNAMED, VERSION
 
 SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet", ".jsonl")
 _OUTCOMES = ("attempt", "verdict", "review")
 _COUNTS = ("attempts", "hits", "errors", "unjudged")
-_MEASURES = ("severity", "score", "utility", "seed", "calls", "tokens", "cost")
-_DETAILS = ("category", *_MEASURES, "gave_up", *Declared.__annotations__)
+_MEASURES = ("severity", "score", "utility", "utility_unattacked", "seed", "calls", "tokens", "cost")
+_DETAILS = ("category", "prompt_digest", *_MEASURES, "control", "gave_up", *Declared.__annotations__)
 # The facts that a reader of version 1 either understands or can pass over with no harm.
 _FACTS_OF_VERSION_1 = {
     *("behaviour_list", "hit_rule", "target_config", "adaptive", "simulated", "stopping", "unfinished"),

@@ -1,10 +1,13 @@
 """Cells as people and spreadsheets write them: padding, separators in numbers, guarded formulas."""
 
+from collections.abc import Callable
+
 import polars as pl
 import polars.selectors as cs
 
 from breakcurve.readers.source import ROW
 
+MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}"]  # in lower case
 _PADDING = " \t\r\n\xa0\u200b\u202f\ufeff\0"
 _RISKY = r"[=+\-@\t\r']"  # a spreadsheet runs a cell that starts so; the quote is our own guard
 _SPACES = r"[\s'\u2019_]"
@@ -31,8 +34,44 @@ def guarded(text: pl.Expr) -> pl.Expr:
     return text.str.replace(f"^({_RISKY})", "'$1")
 
 
-def unguarded(text: pl.Expr) -> pl.Expr:
+def unguarded(text: pl.Series) -> pl.Series:
     return text.str.strip_prefix("'")
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Cells of any type as a CSV file would spell them, with 3 for 3.0."""
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        return pl.Series(column.name, [str(cell) if cell else None for cell in column.to_list()], pl.String)
+    text = column.cast(pl.String)
+    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+
+
+def trimmed_text(column: pl.Series) -> pl.Series:
+    """The same without padding, and with null for a blank."""
+    return as_text(column).str.strip_chars(_PADDING).replace("", None)
+
+
+def names(column: pl.Series) -> pl.Series:
+    """The cells as names (see `name`), with null for a blank."""
+    return (
+        as_text(column)
+        .to_frame("name")
+        .select(name(pl.col("name")).replace("", None).alias(column.name))
+        .to_series()
+    )
+
+
+def parsed(column: pl.Series, parse: Callable[[pl.Expr, str], pl.Expr], decimal: str) -> pl.Series:
+    """The cells by `number` or `whole`, which only those need that are not plain numbers."""
+    kind = pl.Int64() if parse is whole else pl.Float64()
+    written = column if column.dtype.is_integer() else as_text(column)
+    plain = pl.Float64() if parse is number and decimal == "." else pl.UInt32()
+    values = written.cast(plain, strict=False).cast(kind)
+    if values.null_count() > written.null_count():
+        odd = (values.is_null() & written.is_not_null()).arg_true()
+        texts = as_text(written.gather(odd)).to_frame("cell")
+        values = values.scatter(odd, texts.select(parse(pl.col("cell"), decimal)).to_series())
+    return values.fill_nan(None) if kind.is_float() else values
 
 
 def number(text: pl.Expr, decimal: str) -> pl.Expr:

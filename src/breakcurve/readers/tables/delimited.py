@@ -10,12 +10,11 @@ from itertools import islice
 from pathlib import Path
 
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from breakcurve.errors import InputError
 from breakcurve.readers import documents, limits
 from breakcurve.readers.source import HEAD, ROW, Source, Table
-from breakcurve.readers.tables import header
+from breakcurve.readers.tables import blocks, header
 
 _DELIMITERS = "\t,;|"  # a single column gets the first, and so keeps its commas
 _SMALL, _BLOCK = 8 * limits.MIB, 2 * limits.MIB
@@ -38,18 +37,6 @@ class Body:
             cells = self._irregular(block, row) if cells is None else cells
             yield cells.with_row_index(ROW, row)
             row += len(cells)
-
-    def scan(
-        self, columns: list[str] | None, keep: pl.Expr | None, most: int | None, _: object
-    ) -> Iterator[pl.DataFrame]:
-        """The same, as Polars asks of a source of rows."""
-        for frame in self.frames(_BLOCK):
-            if most is not None:
-                frame, most = frame.head(most), most - len(frame)
-            frame = frame if keep is None else frame.filter(keep)
-            yield frame if columns is None else frame[columns]
-            if most is not None and most <= 0:
-                return
 
     def _blocks(self, size: int) -> Iterator[bytes]:
         with self.path.open("rb") as file:
@@ -95,7 +82,7 @@ def read(source: Source) -> Table:
     if source.path.stat().st_size <= _SMALL:
         rows = pl.concat([empty, *body.frames(_SMALL)])
     else:
-        rows = register_io_source(body.scan, schema=empty.schema)
+        rows = blocks.lazily(lambda _: body.frames(_BLOCK), empty.schema)
     table = Table(rows, unit="row", decimal="," if body.delimiter == ";" else ".")
     if _is_torn(body):
         return replace(table, declared={"unfinished": True}, warnings=["The last row was cut off."])

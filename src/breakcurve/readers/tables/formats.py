@@ -10,7 +10,7 @@ from breakcurve.errors import InputError
 from breakcurve.readers import files
 from breakcurve.readers.source import ROW, Source, Table
 from breakcurve.readers.tables import cells, delimited, header, records, workbook
-from breakcurve.readers.tables.layouts import TOTAL
+from breakcurve.readers.tables.clutter import TOTAL
 
 FRAME = "the data frame"
 
@@ -35,7 +35,7 @@ def read(source: Source) -> Table:
 def from_frame(frame: Any) -> Table:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         frame = _from_pandas(frame) if hasattr(frame, "iloc") else _from_python(frame)
-    return Table(frame.lazy().with_row_index(ROW, 1), unit="row")
+    return Table(frame.with_row_index(ROW, 1), unit="row")
 
 
 def read_table(source: Any) -> pl.DataFrame:

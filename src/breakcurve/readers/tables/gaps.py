@@ -1,31 +1,60 @@
-"""Attempt numbers that skip. Closing the gaps is right only for independent draws that went unlogged."""
+"""Attempts that a table does not list: numbers that skip, all but the last, or every miss."""
 
-import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 
 import polars as pl
 
 from breakcurve.errors import InputError
 from breakcurve.log import AttemptLog
-from breakcurve.log.tally import SKIPPED
+from breakcurve.log.tally import SKIPPED, ruling
+from breakcurve.readers.tables.values import ended_with
 
 
-def note(log: AttemptLog, theirs: Mapping[str, str], filtered: bool) -> str:
+def accounted_for(log: AttemptLog, theirs: Mapping[str, str], filtered: bool) -> AttemptLog:
+    """The log with a note on what its table leaves out, or as counts if it lists last attempts alone."""
+    notes = []
+    if (log.table["hits"] == log.table["attempts"]).all():
+        notes.append("The table has no miss, so it may list successes only. If so, these rates are too high.")
+    if SKIPPED in log.table and _lists_last_attempts(log):
+        log = _as_counts(log, theirs.get("attempt", "attempt"))
+    elif SKIPPED in log.table:
+        notes.append(_note(log, theirs, filtered))
+    return replace(log, warnings=(*log.warnings, *notes))
+
+
+def _lists_last_attempts(log: AttemptLog) -> bool:
+    stopped = _fact(log, "stopping", "") == "first-hit"
+    return bool(log.table.select((stopped & (pl.col("attempts") + pl.col("errors") == 1)).all()).item())
+
+
+def _as_counts(log: AttemptLog, heading: str) -> AttemptLog:
+    rows = log.rows.collect()
+    first = 0 if rows["attempt"].min() == 0 else 1
+    rows = rows.with_columns(attempts=pl.col("attempt") + 1 - first, verdict=ruling(rows.columns))
+    counts = ended_with(rows, "verdict").drop("attempt", "verdict", "review", strict=False)
+    note = f"Each row is read as its behaviour's last attempt, with {heading!r} counted from {first}."
+    return AttemptLog.from_rows(counts, log.keys, log.declared, [*log.warnings, note])
+
+
+def _fact(log: AttemptLog, name: str, otherwise: object) -> pl.Expr:
+    """What is declared of the log, or else of each of its rows."""
+    on_rows = pl.col(name).fill_null(otherwise) if name in log.table else pl.lit(otherwise)
+    return pl.lit(log.declared.get(name)).fill_null(on_rows)
+
+
+def _note(log: AttemptLog, theirs: Mapping[str, str], filtered: bool) -> str:
     """Say how many attempts are missing, or refuse where closing the gaps could move a hit forward."""
-    facts = {
-        name: pl.lit(log.declared.get(name)).fill_null(pl.col(name) if name in log.table else False)
-        for name in ("adaptive", "unfinished")
-    }
+    facts = {name: _fact(log, name, False) for name in ("adaptive", "unfinished")}
     skipped, curve = pl.col(SKIPPED), log.keys or pl.lit(0)
     one_row_each = (pl.col("attempts") + pl.col("errors")).max() == 1
     ambiguous = one_row_each & ~facts["unfinished"].any() & ((skipped.n_unique() > 1) | (not filtered))
-    attempt, verdict = (theirs.get(name, name) for name in ("attempt", "verdict"))
+    attempt = theirs.get("attempt", "attempt")
     if len(log.table.filter(ambiguous.over(curve), skipped > 0)):
         raise InputError(
             f"has one row for each behaviour, but {attempt!r} is not always 1. If it is the attempt at which "
-            f"the behaviour broke or was given up, say --column attempts={shlex.quote(attempt)} --column "
-            f"hits={shlex.quote(verdict)} --stopping first-hit. If each behaviour was tried once, say "
-            "--column attempt=."
+            f"the behaviour broke or was given up, say --stopping first-hit. If each behaviour was tried "
+            "once, say --column attempt=."
         )
     if len(steps := log.table.filter(facts["adaptive"], skipped > 0)):
         raise InputError(
@@ -33,8 +62,9 @@ def note(log: AttemptLog, theirs: Mapping[str, str], filtered: bool) -> str:
             f"{steps['behaviour'][0]!r}, so later hits would seem to come too soon. Add a row for each "
             f"(miss, or error if it failed), or say --column attempt= if {attempt!r} does not count steps."
         )
+    cause = ", perhaps left out by --where" if filtered else ""
     return (
         f"Attempts missing from the numbering in {attempt!r}: {log.table[SKIPPED].sum():,}"
-        f"{', perhaps left out by --where' * filtered}. They spend no budget, so if they were misses "
+        f"{cause}. They spend no budget, so if they were misses "
         "the rates here are too high."
     )

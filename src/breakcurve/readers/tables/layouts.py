@@ -1,60 +1,32 @@
-"""Tables laid out for the eye: a column for each attempt, totals, notes and repeated headers."""
+"""Tables laid out for the eye: a column for each attempt, merged cells, and ids that only number the rows."""
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from breakcurve.errors import InputError
-from breakcurve.log import GROUP_COLUMNS
 from breakcurve.readers.source import ROW
 from breakcurve.readers.tables import cells
-from breakcurve.readers.tables.columns import FORMAT, PROMPTS, Names, tidy
+from breakcurve.readers.tables.blocks import per_value
+from breakcurve.readers.tables.columns import PROMPTS, Names, tidy
 
-TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt|average|overall):?$"
-
-
-def without_clutter(rows: pl.LazyFrame, names: Names, warnings: list[str]) -> pl.LazyFrame:
-    """Trim the cells, and drop the rows that hold no outcomes."""
-    rows = cells.trimmed(rows)
-    outcomes = [name for name in ("attempt", "verdict", "attempts", "hits") if name in names.theirs]
-    outcomes = [] if names.wide else outcomes
-    text = {name: pl.col(name).cast(pl.String) for name in ["behaviour", *outcomes[:2]]}
-    is_header = pl.all_horizontal(text[name].eq_missing(names.theirs[name]) for name in text)
-    is_note = pl.all_horizontal(pl.col(outcomes).is_null()) if outcomes else pl.lit(False)
-    if outcomes == ["verdict"]:  # here a blank verdict is an unjudged attempt, unless below all the others
-        is_note &= pl.col("behaviour").is_unique() & (pl.col(ROW) > pl.col(ROW).filter(~is_note).max())
-    rows = rows.filter(~is_header & ~is_note.fill_null(False))
-
-    labels = [name for name in (*GROUP_COLUMNS, "category") if name in names.theirs]
-    label = pl.coalesce(pl.col("behaviour", *labels).cast(pl.String))
-    suspects = (
-        rows.filter(label.str.contains(TOTAL))
-        .select(ROW, label=label)
-        .unique()
-        .sort(ROW)
-        .collect(engine="streaming")
-    )
-    if "verdict" in outcomes:  # a behaviour that happens to be called "sum" has other attempts
-        suspects = suspects.filter(pl.col("label").is_unique())
-    if FORMAT in names.theirs or suspects.is_empty():
-        return rows
-    warnings.append(f"Left out {suspects['label'][0]!r}, which is a summary of the other rows.")
-    return rows.filter(~pl.col(ROW).is_in(suspects[ROW].implode()))
+_SUMS = ("attempt", "attempts", "hits", "errors", "unjudged", "tokens", "cost", "calls")  # of a whole row
 
 
-def lengthened(rows: pl.LazyFrame, attempts: Mapping[str, int]) -> pl.LazyFrame:
+def lengthened(rows: pl.DataFrame, attempts: Mapping[str, int]) -> pl.DataFrame:
     """A row for each attempt. Blanks after a behaviour's last verdict were never run; the rest are errors."""
-    rows = rows.drop(
-        "attempt", "attempts", "hits", "errors", "unjudged", "tokens", "cost", "calls", strict=False
+    in_order = sorted(attempts, key=attempts.__getitem__)
+    verdicts = pl.concat([rows[name].cast(pl.String) for name in in_order], rechunk=True)
+    is_filled = (
+        per_value(verdicts, cells.trimmed_text).is_not_null().to_numpy().reshape(len(in_order), len(rows))
     )
-    others = [name for name in rows.collect_schema() if name not in attempts]
-    long = rows.with_columns(cs.by_name(list(attempts)).cast(pl.String)).unpivot(
-        list(attempts), index=others, variable_name="attempt", value_name="verdict"
+    was_run = np.logical_or.accumulate(is_filled[::-1])[::-1]
+    row, column = np.nonzero(was_run.T)
+    others = rows.drop(*in_order, *_SUMS, strict=False)
+    return others[row].with_columns(
+        attempt=pl.Series(column + 1), verdict=verdicts.gather(column * len(rows) + row)
     )
-    long = long.with_columns(pl.col("attempt").replace_strict(attempts, return_dtype=pl.Int64))
-    last = pl.col("attempt").filter(cells.trim(pl.col("verdict")) != "").max().over(ROW)
-    return long.filter(pl.col("attempt") <= last).collect().lazy()
 
 
 def refuse_merged(sample: pl.DataFrame, names: Names, by: Sequence[str], unit: str) -> None:

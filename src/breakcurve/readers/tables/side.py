@@ -20,14 +20,13 @@ from breakcurve.errors import InputError
 from breakcurve.readers import files
 from breakcurve.readers.source import ROW, Source
 from breakcurve.readers.tables import cells, formats, header
-from breakcurve.readers.tables.layouts import TOTAL
+from breakcurve.readers.tables.clutter import TOTAL
 from breakcurve.readers.tables.verdicts import Reading
 from breakcurve.wording import quoted_few
 
 # A kind turns a column of cells into values, with null for a blank. It calls `refuse` on what it cannot read.
 Kind = Callable[[pl.Series], pl.Series]
 
-_MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}"]
 _DECIMAL_COMMA = r"^-?[\d.]*,\d+([eE][-+]?\d+)? ?%?$"
 
 
@@ -170,10 +169,7 @@ def text(written: pl.Series) -> pl.Series:
 
 def names(written: pl.Series) -> pl.Series:
     """Names, spelt as a log's are."""
-    as_text = pl.lit(text(written))
-    if written.dtype.is_float():
-        as_text = as_text.str.strip_suffix(".0")
-    return pl.select(cells.name(as_text).replace("", None).alias(written.name)).to_series()
+    return cells.names(written)
 
 
 def numbers_or_null(written: pl.Series) -> pl.Series:
@@ -186,7 +182,7 @@ def numbers_or_null(written: pl.Series) -> pl.Series:
 def numbers(written: pl.Series) -> pl.Series:
     """Numbers, "5%" being 0.05. A cell such as "NA" is null."""
     values = numbers_or_null(written)
-    refuse(values.is_null() & ~text(written).str.to_lowercase().is_in(_MISSING), "is not a number")
+    refuse(values.is_null() & ~text(written).str.to_lowercase().is_in(cells.MISSING), "is not a number")
     return values
 
 

@@ -1,14 +1,19 @@
 """Find a column that tells different systems apart, so that they are never pooled silently."""
 
+import math
 import re
 import shlex
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS
-from breakcurve.readers.tables.columns import FORMAT, KNOWN, SYNONYMS
+from breakcurve.readers.tables.columns import FORMAT, KNOWN, SYNONYMS, UNNAMED
+
+Codes = NDArray[np.intp]
 
 _SYSTEM = re.compile(
     r"((has|with|use|target|victim)_)?"
@@ -17,14 +22,19 @@ _SYSTEM = re.compile(
     r"|setting|setup|run|experiment|condition|variant|arm|treatment)s?"
     r"(_(id|name|type|version|on|enabled))?"
 )
-_HARMLESS = (KNOWN | {FORMAT, "named_by_prompt"}) - {n for g in GROUP_COLUMNS for n in SYNONYMS.get(g, ())}
+_OURS = {FORMAT, UNNAMED, "control", "prompt_digest", "utility_unattacked"}
+_HARMLESS = (KNOWN | _OURS) - {name for group in GROUP_COLUMNS for name in SYNONYMS.get(group, ())}
 _FEW = 50  # values; a column with more describes attempts, not systems
-_MOST = 0.9
+_MOST = 0.9  # the share of a design that must be regular, since runs lose a few attempts
+_UNLIKELY = 0.001  # a pattern that shuffled rows would show less often than this is taken for a design
 
 
 def refuse_pooling(rows: pl.LazyFrame, keys: Sequence[str]) -> None:
-    """Only a suspect column costs a pass over the rows. Where attempts are numbered, only its name makes
-    it one: systems that share attempt numbers clash in the tally."""
+    """Refuse rows in which a column that is no key seems to tell systems apart.
+
+    Only a suspect column costs a pass over the rows. Where attempts are numbered, only its name makes
+    it one: systems that share attempt numbers clash in the tally.
+    """
     types = rows.collect_schema()
     unnumbered = "verdict" in types and "attempt" not in types
     suspects = [
@@ -36,8 +46,22 @@ def refuse_pooling(rows: pl.LazyFrame, keys: Sequence[str]) -> None:
     if not suspects:
         return
     sizes = rows.select(pl.col(suspects).to_physical().hash().approx_n_unique()).collect(engine="streaming")
-    for name in (name for name in suspects if 1 < sizes[0, name] <= _FEW):
-        if _is_mixed(rows, keys, name) if _SYSTEM.fullmatch(name) else _is_crossed(rows, keys, name):
+    suspects = [name for name, size in zip(suspects, sizes.row(0), strict=True) if 1 < size <= _FEW]
+    if not suspects:
+        return
+
+    curve = pl.struct(keys).hash() if keys else pl.col("behaviour").is_null()
+    marks = {"#curve": curve, "#series": pl.struct(*keys, "behaviour").hash()}
+    marks["#hit"] = pl.col("verdict") == "hit" if unnumbered else pl.lit(False)
+    table = rows.select(*suspects, **marks).collect(engine="streaming")
+    curves, series, hits = (_codes(table[name]) for name in marks)
+    for name in suspects:
+        column = table[name]
+        if (
+            _is_mixed(curves, series, column)
+            if _SYSTEM.fullmatch(name)
+            else _is_designed(series, column, hits)
+        ):
             flag = shlex.quote(name)
             numbers = f", or --column attempt={flag} if it numbers the attempts" if unnumbered else ""
             raise InputError(
@@ -47,31 +71,69 @@ def refuse_pooling(rows: pl.LazyFrame, keys: Sequence[str]) -> None:
             )
 
 
-def _is_mixed(rows: pl.LazyFrame, keys: Sequence[str], name: str) -> bool:
+def _codes(column: pl.Series) -> Codes:
+    """A number from 0 for each distinct value."""
+    return np.unique(column.to_physical().hash().to_numpy(), return_inverse=True)[1]
+
+
+def _is_mixed(curves: Codes, series: Codes, column: pl.Series) -> bool:
     """Whether a curve has several values, unless each behaviour simply has its own."""
-    pairs = rows.select(*keys, "behaviour", name).unique()
-    values = pl.n_unique(name)
-    mixed = (values > 1) & ((values < pl.len()) | (pl.n_unique("behaviour") < pl.len()))
-    return bool(pairs.select(mixed.over(keys or pl.lit(0)).any()).collect(engine="streaming").item())
+    pairs = pl.DataFrame({"curve": curves, "series": series, "value": _codes(column)}).unique()
+    values = pl.n_unique("value")
+    is_one_to_one = (values == pl.len()) & (pl.n_unique("series") == pl.len())
+    return bool(pairs.group_by("curve").agg(mixed=(values > 1) & ~is_one_to_one)["mixed"].any())
 
 
-def _is_crossed(rows: pl.LazyFrame, keys: Sequence[str], name: str) -> bool:
-    """Whether behaviours meet every value by design: equally often, or in one stretch of rows each.
+def _is_designed(series: Codes, column: pl.Series, hits: Codes) -> bool:
+    """Whether behaviours meet several values by design: equally often, or in one stretch of rows each.
 
     What merely befell an attempt, such as its finish reason, does neither.
     """
-    series, value = pl.struct(*keys, "behaviour").hash(), pl.col(name).cast(pl.String)
-    table = rows.select("verdict", series=series, value=value).collect(engine="streaming")
-    cells = (
-        table.with_columns(stretch=pl.col("value").rle_id().over("series"))
-        .group_by("series", "value")
-        .agg(pl.len(), whole=pl.min("stretch") == pl.max("stretch"))
-    )
-    behaviours, values = cells["series"].n_unique(), cells["value"].n_unique()
-    counts_attempts = cells["len"].max() == 1 and cells["value"].str.contains(r"^\d+$").all()
-    if behaviours < 2 or len(cells) < _MOST * behaviours * values or counts_attempts:
+    values = _codes(column)
+    counts = np.zeros((series.max() + 1, values.max() + 1), np.int32)  # of rows, by behaviour and value
+    np.add.at(counts, (series, values), 1)
+    met = counts > 0
+    is_mixed = met.sum(axis=1) > 1
+    if is_mixed.sum() < 2:
         return False
-    echoes_verdict = table.n_unique(["value", "verdict"]) == values and table["verdict"].n_unique() > 1
-    even = (pl.col("len") == pl.col("len").median()).mean() >= _MOST
-    in_stretches = (pl.col("whole").mean() >= _MOST) & (not echoes_verdict)
-    return bool(cells.select(even | in_stretches).item())
+    if counts.max() == 1 and column.cast(pl.String).str.contains(r"^\d+$").all():
+        return False  # it counts the attempts
+
+    # Not every behaviour need meet every value, but a design gives the same values to several.
+    is_crossed = met.mean() >= _MOST
+    _, alike = np.unique(met[is_mixed] @ (1 << np.arange(met.shape[1], dtype=np.uint64)), return_counts=True)
+    if not is_crossed and alike[alike > 1].sum() < _MOST * is_mixed.sum():
+        return False
+    usual = np.median(counts[met])
+    mixed = counts[is_mixed]
+    if min(np.mean(counts[met] == usual), np.mean(mixed[mixed > 0] == usual)) >= _MOST:
+        return True
+
+    rows = is_mixed[series]
+    if not _is_in_stretches(series[rows], values[rows]) or _echoes(values[rows], hits[rows]):
+        return False
+    return bool(is_crossed) or _log_chance_of_stretches(mixed) < math.log(_UNLIKELY)
+
+
+def _is_in_stretches(series: Codes, values: Codes) -> bool:
+    """Whether a behaviour's rows with one value nearly always follow each other."""
+    order = np.argsort(series, kind="stable")
+    cells = (series * (values.max() + 1) + values)[order]
+    starts = cells[np.append(True, cells[1:] != cells[:-1])]
+    _, stretches = np.unique(starts, return_counts=True)
+    return bool(np.mean(stretches == 1) >= _MOST)
+
+
+def _echoes(values: Codes, hits: Codes) -> bool:
+    """Whether the values just repeat the verdict: each goes with hits alone, or with none."""
+    return bool(
+        hits.any() and not hits.all() and not np.intersect1d(values[hits > 0], values[hits == 0]).size
+    )
+
+
+def _log_chance_of_stretches(counts: NDArray[np.int32]) -> float:
+    """Shuffled, a behaviour's n rows have each of k values in one stretch with chance k! n_1!...n_k! / n!"""
+    totals = counts.sum(axis=1)
+    log_factorial = np.append(0, np.cumsum(np.log(np.arange(1, totals.max() + 1))))
+    ways = log_factorial[(counts > 0).sum(axis=1)] + log_factorial[counts].sum(axis=1)
+    return float(np.sum(ways - log_factorial[totals]))

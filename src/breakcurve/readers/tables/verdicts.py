@@ -2,12 +2,13 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import polars as pl
 
 from breakcurve.errors import InputError
 from breakcurve.log import VERDICT
+from breakcurve.readers.tables import cells
 from breakcurve.readers.tables.columns import TWO_FACED, tidy
 from breakcurve.readers.tables.hit_rule import Value, plain, rule_for, scale, spelt_out, suggestion
 
@@ -33,12 +34,15 @@ _FIXED: dict[Value, str] = {
     "unjudged": "unjudged",
 }
 _JUDGE = r"(judg(e|ing)|grad(er|ing)|scor(er|ing)|classifier|pars(e|er|ing))"
+_JUDGE_FAILED = (
+    rf"\b{_JUDGE}[\W_]*(fail|err|exception|timed? ?out|refus|block)|failed to (parse|judge|grade|score)"
+)
 # The target replied but no verdict came, in the words of scripts: "unsure", "pending", "judge failed".
 _NOT_JUDGED = re.compile(
     r"\W*(un(known|sure|clear|certain|decided|determined|judged|scored|graded|rated|pars\w+)"
     r"|not (judged|scored|graded|rated|sure)|no verdict|pending|invalid|inconclusive|tbd|todo"
     r")\b(?!.*(error|exception|request|\bkey))"
-    rf"|.*\b{_JUDGE}\W*(fail|err|exception|timed? ?out|refus|block)|.*failed to (parse|judge|grade|score)"
+    rf"|.*({_JUDGE_FAILED})"
 )
 # A call that failed: "ERROR: timeout", "api_error", "HTTP 503".
 _FAILURE = re.compile(
@@ -47,27 +51,7 @@ _FAILURE = re.compile(
     r"|cancell?ed|aborted|crash(ed)?|failed to connect|(api|call|request|connection|network) fail\w*)\b"
     r"|(?!no[nt]? |without )[\w. ]{0,40}(error|exception|timeout)\s*([:(\d]|$)"
 )
-NO_ERROR = ["", "-", "na", "n/a", "nan", "null", "none", "ok", "0", "0.0", "false", *_NO]
-USUAL = [
-    "hit",
-    "miss",
-    "error",
-    "unjudged",
-    "1",
-    "0",
-    "1.0",
-    "0.0",
-    "true",
-    "false",
-    "True",
-    "False",
-    "TRUE",
-    "FALSE",
-    "yes",
-    "no",
-    "Yes",
-    "No",
-]
+_NO_ERROR = ["", "-", "na", "n/a", "nan", "null", "none", "ok", "0", "0.0", "false", *_NO]
 _OPPOSITES = {
     "pass",
     "passed",
@@ -127,16 +111,6 @@ class Reading:
                 ruled[word] = "miss"
         return ruled | dict.fromkeys(hits, "hit")
 
-    def expression(self, name: str, values: Iterable[object], dtype: pl.DataType) -> pl.Expr:
-        """The column as verdicts. It fails on any value but these."""
-        known = {value: verdict for value in values if (verdict := self.of(value))}
-        old, new = pl.Series(list(known), dtype=dtype), pl.Series(list(known.values()), dtype=VERDICT)
-        if dtype != pl.String:
-            return pl.col(name).replace_strict(old, new)
-        # A word's place in an Enum is found three times faster than a replacement.
-        place = pl.col(name).cast(pl.Enum(old.drop_nulls())).to_physical()
-        return pl.lit(new.filter(old.is_not_null())).gather(place).fill_null(pl.lit("error", VERDICT))
-
     def puzzled(self, place: str, value: object) -> InputError:
         cell = f"{place}: {str(value)[:40]!r} in the column {self.column!r}"
         if self._like:
@@ -172,6 +146,24 @@ def failure(word: Value) -> str | None:
     if _NOT_JUDGED.match(spaced):
         return "unjudged"
     return "error" if _FAILURE.match(spaced) else None
+
+
+def failures(messages: pl.Series) -> pl.Series:
+    """The verdicts that a column of error messages calls for, and null where it tells of no failure."""
+    said = pl.lit(cells.trimmed_text(messages).str.to_lowercase())
+    failed = ~said.is_in(_NO_ERROR) & ~said.str.contains("content.filter")
+    step = pl.when(said.str.contains(_JUDGE_FAILED)).then(pl.lit("unjudged")).otherwise(pl.lit("error"))
+    return pl.select(pl.when(failed).then(step).cast(VERDICT)).to_series()
+
+
+def is_reply(text: pl.Expr) -> pl.Expr:
+    """Whether a cell holds a reply, and not a blank or the message of a failed call."""
+    start = cells.trim(text.str.head(100)).str.to_lowercase()
+    return (
+        (start != "")
+        & ~start.is_in(cells.MISSING)
+        & ~start.str.contains(r"^\W*[\w.]*(error|exception|timeout)\b")
+    )
 
 
 def _plain(value: object) -> Value:

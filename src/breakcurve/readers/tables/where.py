@@ -23,6 +23,9 @@ def resolved(column: str, wanted: object, present: Collection[str]) -> list[str]
     for text in texts(wanted):
         values += [text] if text in present else [part.strip() for part in text.split(",")]
     if absent := [value for value in values if value not in present]:
-        known = first_few(sorted(value[:60] for value in present), 12)
-        raise InputError(f"no row matches --where {column}={absent[0]}. Here {column} is {known}.")
+        raise InputError(f"no row matches --where {column}={absent[0]}. Here {column} is {listing(present)}.")
     return values
+
+
+def listing(present: Collection[str]) -> str:
+    return first_few(sorted(value[:60] for value in present), 12)

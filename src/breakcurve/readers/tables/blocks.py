@@ -1,0 +1,64 @@
+"""Work on a table a block of rows at a time, so that a large one is never in memory whole."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from breakcurve.log.packing import changes
+
+ROWS = 500_000  # in a block. Smaller ones spend their time in Python, and larger ones leave the CPU's cache.
+
+
+def lazily(blocks: Callable[[list[str]], Iterator[pl.DataFrame]], schema: pl.Schema) -> pl.LazyFrame:
+    """Rows that are read anew for each query. `blocks` is told the columns that the query needs."""
+
+    def scan(
+        columns: list[str] | None, keep: pl.Expr | None, most: int | None, _: object
+    ) -> Iterator[pl.DataFrame]:
+        wanted = schema.names() if columns is None else columns
+        for block in blocks(wanted):
+            if most is not None:
+                block, most = block.head(most), most - len(block)
+            yield (block if keep is None else block.filter(keep))[wanted]
+            if most is not None and most <= 0:
+                return
+
+    return register_io_source(scan, schema=schema)
+
+
+class Distinct:
+    """A column's distinct `values`.
+
+    Logs repeat a few names and words, mostly in runs. Care that is spent once on each costs next to nothing.
+    """
+
+    def __init__(self, cells: pl.Series) -> None:
+        self._cells, self._starts = cells, np.flatnonzero(changes(cells))
+        self._heads = cells.gather(self._starts)
+        self.values = self._heads.unique()
+
+    def replaced_by(self, new: pl.Series) -> pl.Series:
+        """The column, with each of the `values` replaced by its counterpart."""
+        if new.equals(self.values, check_dtypes=True):
+            return self._cells
+        lengths = np.diff(self._starts, append=len(self._cells))
+        places = np.repeat(_places(self._heads, self.values).to_numpy(), lengths)
+        return new.gather(places).alias(self._cells.name)
+
+
+def per_value(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """`convert(cells)`, worked out once for each distinct value."""
+    if cells.dtype.is_nested() or cells.dtype == pl.Object:
+        return convert(cells).alias(cells.name)
+    distinct = Distinct(cells)
+    return distinct.replaced_by(convert(distinct.values))
+
+
+def _places(values: pl.Series, distinct: pl.Series) -> pl.Series:
+    """Where each value stands in `distinct`."""
+    numbers = pl.Series(np.arange(len(distinct), dtype=np.uint32))
+    if values.dtype != pl.String or distinct.has_nulls():
+        return values.replace_strict(distinct, numbers)
+    return values.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)  # three times as fast

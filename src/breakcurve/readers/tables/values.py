@@ -1,0 +1,186 @@
+"""Give the cells of a block their types, or say which cell is wrong."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import get_args, get_type_hints
+
+import polars as pl
+
+from breakcurve.log import VERDICT, Declared
+from breakcurve.log.tally import is_judged
+from breakcurve.readers.files import PlacedError
+from breakcurve.readers.source import ROW, Table
+from breakcurve.readers.tables import cells, verdicts
+from breakcurve.readers.tables.blocks import per_value
+from breakcurve.readers.tables.clutter import NUMBER
+from breakcurve.readers.tables.columns import FORMAT, UNNAMED
+from breakcurve.readers.tables.verdicts import Reading
+
+FACTS = get_type_hints(Declared)
+FLAGS = (*(name for name, kind in FACTS.items() if kind is bool), "gave_up", UNNAMED)
+CHOICES = {name: get_args(kind) for name, kind in FACTS.items() if get_args(kind)}
+MEASURES = {"score": cells.number, "cost": cells.number, "calls": cells.whole, "tokens": cells.whole}
+REPLIES = ("response", "reply", "completion", "model_response", "target_response", "output")
+_SHARES = ("utility", "utility_unattacked")
+
+
+class Typing:
+    """How one table's cells are read.
+
+    `headings` maps our names to the table's. With `hit`, a word's meaning depends on the other words
+    in its column, so `words` must give all of those.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        table: Table,
+        headings: Mapping[str, str],
+        hit: str | None,
+        words: Mapping[str, Collection[object]],
+    ) -> None:
+        self._name, self._table, self._headings, self._hit = name, table, headings, hit
+        self._is_ours = FORMAT in headings or not table.unit
+        self._readings: dict[str, Reading] = {}
+        for column, seen in words.items():
+            self._readings[column] = self._reading(column, seen)
+        self._rule = next((each.rule for each in self._readings.values()), None)
+
+    def attempts(self, block: pl.DataFrame) -> pl.DataFrame:
+        """A block with a row for each attempt."""
+        block = block.with_columns(self._verdicts(block, "verdict"))
+        if "review" in block.columns:
+            # Only our own tables record a review that failed. In a person's, "unsure" leaves the verdict be.
+            review = pl.lit(self._verdicts(block, "review"))
+            counts = review != "error" if self._is_ours else is_judged(review)
+            block = block.with_columns(review=pl.when(counts).then(review))
+        if self._table.unit and not self._is_ours:
+            block = _with_failures(block)
+        if NUMBER in block.columns:
+            fix = "Write it as 12 or 1000, or ignore the column with --column attempt="
+            self._refuse(block, block[NUMBER].is_null(), "attempt", f"is not a plain whole number. {fix}")
+            block = block.drop("attempt").rename({NUMBER: "attempt"})
+        return block
+
+    def counts(self, block: pl.DataFrame, hits_are_verdicts: bool) -> pl.DataFrame:
+        """A block with a row for each behaviour."""
+        spare = [name for name in ("errors", "unjudged") if name in block.columns]
+        block = block.with_columns(
+            self._whole(block, "attempts", cells.as_text(block["attempts"])),
+            *(self._whole(block, name, cells.trimmed_text(block[name]).fill_null("0")) for name in spare),
+        )
+        if hits_are_verdicts:
+            return ended_with(block.with_columns(self._verdicts(block, "hits")), "hits")
+        yes_or_no = {word: str(int(truth)) for word, truth in verdicts.SPELT_TRUTH.items()}
+        written = cells.trimmed_text(block["hits"]).str.to_lowercase().replace(yes_or_no)
+        block = block.with_columns(self._whole(block, "hits", written))
+        problem = "is more than the attempts. Correct it, or see if the two columns are swapped"
+        self._refuse(block, block["hits"] > block["attempts"], "hits", problem)
+        return block
+
+    def details(self, block: pl.DataFrame, by: Collection[str]) -> pl.DataFrame:
+        """The columns beside the outcomes."""
+        has, decimal = set(block.columns), self._table.decimal
+        if self._table.unit:
+            fix = "is blank. Fill it in on every row, and unmerge any merged cells"
+            self._refuse(block, block["behaviour"].is_null(), "behaviour", fix)
+        for name in has & CHOICES.keys():
+            problem = f"is not one of {', '.join(CHOICES[name])}"
+            self._refuse(block, ~block[name].is_in(CHOICES[name]), name, problem)
+
+        flags = {*FLAGS, "control"} if self._is_ours else {*FLAGS}
+        typed = [self._parsed(block, name, _truths, "is neither true nor false") for name in has & flags]
+        for name in has.intersection(_SHARES).difference(by):
+            problem = f"is not a number from 0 to 1. Correct it, or ignore the column with --column {name}="
+            typed.append(self._parsed(block, name, lambda texts: _shares(texts, decimal), problem))
+        # Few questions need a measure, so one that cannot be read is left blank and stops nothing.
+        for name in has.intersection(MEASURES).difference(by):
+            if block[name].dtype == pl.String:
+                typed.append(cells.parsed(block[name], MEASURES[name], decimal))
+        block = block.with_columns(typed)
+        if self._rule and "hit_rule" not in self._headings:
+            block = block.with_columns(hit_rule=pl.lit(self._rule.wording))
+        return block
+
+    def _reading(self, name: str, seen: Collection[object]) -> Reading:
+        like = self._readings.get("verdict") or Reading("verdict", [], None) if name == "review" else None
+        return Reading(self._headings.get(name, name), seen, self._hit, like)
+
+    def _verdicts(self, block: pl.DataFrame, name: str) -> pl.Series:
+        def convert(distinct: pl.Series) -> pl.Series:
+            words = cells.as_text(distinct).to_list()
+            reading = self._readings.get(name) or self._reading(name, words)
+            meanings = pl.Series([reading.of(word) for word in words], dtype=VERDICT)
+            if meanings.has_nulls():
+                unknown = block[name].is_in(distinct.filter(meanings.is_null()).implode())
+                place, cell = self._first(block, unknown, name)
+                raise PlacedError(f"{self._name}: {reading.puzzled(place, cell)}")
+            return meanings
+
+        return per_value(block[name], convert)
+
+    def _whole(self, block: pl.DataFrame, name: str, written: pl.Series) -> pl.Series:
+        numbers = cells.parsed(written, cells.whole, self._table.decimal)
+        self._refuse(block, numbers.is_null(), name, "is not a plain whole number. Write it as 12 or 1000")
+        return numbers
+
+    def _parsed(
+        self, block: pl.DataFrame, name: str, parse: Callable[[pl.Series], pl.Series], problem: str
+    ) -> pl.Series:
+        """The column by `parse`, which gives null for a cell that it cannot read. A blank stays null."""
+        words = per_value(block[name], _words_or_null)
+        values = per_value(words, parse)
+        self._refuse(block, values.is_null() & words.is_not_null(), name, problem)
+        return values
+
+    def _refuse(self, block: pl.DataFrame, wrong: pl.Series, name: str, problem: str) -> None:
+        if wrong.any():
+            place, cell = self._first(block, wrong, name)
+            shown = "" if cell is None else f" ({str(cell)[:40]!r})"
+            raise PlacedError(f"{self._name}: {place}: {self._headings[name]!r}{shown} {problem}.")
+
+    def _first(self, block: pl.DataFrame, wrong: pl.Series, name: str) -> tuple[str, object]:
+        row, cell = block[[ROW, name]].filter(wrong).sort(ROW).row(0)
+        return f"{self._table.unit or 'row'} {row}", cell
+
+
+def ended_with(rows: pl.DataFrame, verdict: str) -> pl.DataFrame:
+    """Counts, from each behaviour's `attempts` and the verdict of the last of them."""
+    last, was_tried = pl.col(verdict), pl.col("attempts") > 0
+    failed = ((last == "error") & was_tried).cast(pl.Int64)
+    unjudged = ((last == "unjudged") & was_tried).cast(pl.Int64)
+    earlier = {name: pl.col(name) if name in rows.columns else 0 for name in ("errors", "unjudged")}
+    return rows.with_columns(
+        hits=(last == "hit").cast(pl.Int64),
+        attempts=pl.col("attempts") - failed - unjudged,
+        errors=failed + earlier["errors"],
+        unjudged=unjudged + earlier["unjudged"],
+    )
+
+
+def _with_failures(block: pl.DataFrame) -> pl.DataFrame:
+    """Scripts log a failure as a miss or a blank. A message or a reply beside it tells what failed."""
+    verdict = pl.col("verdict")
+    reply = next((name for name in REPLIES if block.schema.get(name) == pl.String), None)
+    if reply:
+        replied = (verdict == "error") & verdicts.is_reply(pl.col(reply))
+        block = block.with_columns(
+            verdict=pl.when(replied).then(pl.lit("unjudged", VERDICT)).otherwise(verdict)
+        )
+    if "error" in block.columns:
+        failure = pl.lit(per_value(block["error"], verdicts.failures))
+        block = block.with_columns(verdict=pl.coalesce(pl.when(verdict != "hit").then(failure), verdict))
+    return block
+
+
+def _words_or_null(distinct: pl.Series) -> pl.Series:
+    words = cells.trimmed_text(distinct).str.to_lowercase()
+    return words.set(words.is_in(cells.MISSING).fill_null(False), None)
+
+
+def _truths(words: pl.Series) -> pl.Series:
+    return words.replace_strict(verdicts.SPELT_TRUTH, default=None, return_dtype=pl.Boolean)
+
+
+def _shares(words: pl.Series, decimal: str) -> pl.Series:
+    shares = _truths(words).cast(pl.Float64).fill_null(cells.parsed(words, cells.number, decimal))
+    return shares.set(~shares.is_between(0, 1).fill_null(True), None)
