@@ -64,7 +64,7 @@ def changes(*columns: pl.Series) -> Bools:
 
 
 def _by_run(batch: pl.DataFrame, texts: list[str]) -> pl.DataFrame:
-    """A mask for each run of consecutive attempts with one verdict. In most logs that leaves little to hash."""
+    """A mask for each run of consecutive attempts with one verdict, which leaves little to hash."""
     attempts, codes = batch["#attempt"].to_numpy(), batch["#code"].to_numpy()
     places = attempts.astype(np.uint8) & 63  # within the word
     is_new = changes(*batch[texts])

@@ -1,6 +1,6 @@
 """Work on a table a block of rows at a time, so that a large one is never in memory whole."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,8 @@ from polars.io.plugins import register_io_source
 
 from breakcurve.log.packing import changes
 
-ROWS = 500_000  # in a block. Smaller ones spend their time in Python, and larger ones leave the CPU's cache.
+ROWS = 200_000  # in a block: fewer spend their time in Python, and more only take memory
+_SOURCE = "breakcurve_blocks"
 
 
 def lazily(blocks: Callable[[list[str]], Iterator[pl.DataFrame]], schema: pl.Schema) -> pl.LazyFrame:
@@ -25,7 +26,23 @@ def lazily(blocks: Callable[[list[str]], Iterator[pl.DataFrame]], schema: pl.Sch
             if most is not None and most <= 0:
                 return
 
-    return register_io_source(scan, schema=schema)
+    rows = register_io_source(scan, schema=schema)
+    vars(rows)[_SOURCE] = blocks
+    return rows
+
+
+def of(rows: pl.LazyFrame, columns: Mapping[str, str]) -> Iterator[pl.DataFrame]:
+    """The rows in blocks. `columns` maps the names that are wanted to those that they have."""
+    if source := vars(rows).get(_SOURCE):  # straight from `lazily`, so no query need buffer them
+        blocks = source(list(columns.values()))
+        return (pl.DataFrame([block[old].alias(new) for new, old in columns.items()]) for block in blocks)
+    return iter(renamed(rows, columns).collect_batches(chunk_size=ROWS, engine="streaming"))
+
+
+def renamed(rows: pl.LazyFrame, columns: Mapping[str, str]) -> pl.LazyFrame:
+    """The same as one query. Columns are picked by place, since Polars reads some names as patterns."""
+    place = {name: number for number, name in enumerate(rows.collect_schema())}
+    return rows.select(pl.nth(place[old]).alias(new) for new, old in columns.items())
 
 
 class Distinct:

@@ -20,7 +20,7 @@ from breakcurve.readers.tables.columns import FORMAT, PROMPTS, SYNONYMS, UNNAMED
 
 _LABELS = ("behaviour", "category", *GROUP_COLUMNS, *(n for n in values.FACTS if n not in values.FLAGS))
 _OUTCOMES = ("attempt", "verdict", "review", "error", "attempts", "hits")
-_NAMESAKE = {"prompts": "prompts_column"}  # where it holds the prompts or a count of them, and not our fact
+_NAMESAKE = "prompts_column"
 _SAMPLE = 20_000  # the first rows, from which a layout is told; a table of no more is kept in memory
 
 
@@ -51,12 +51,6 @@ class Shaped:
         self._warnings = list(table.warnings)
 
         start, self._unread = self._start()
-        if (
-            "prompts" in start.columns
-            and not cells.names(start["prompts"]).is_in(values.CHOICES["prompts"]).any()
-        ):
-            start = start.rename(_NAMESAKE)
-            self._unread = None if self._unread is None else self._unread.rename(_NAMESAKE)
         self._labels = [each for each in dict.fromkeys([*_LABELS, *self.by]) if each in start.columns]
         self._refuse_nesting(start.schema)
         self._note_version(start)
@@ -103,31 +97,30 @@ class Shaped:
 
     def _start(self) -> tuple[pl.DataFrame, pl.LazyFrame | None]:
         """The first rows under our names and, unless they are all there is, the whole table unread."""
-        rows = self.table.rows
+        rows, theirs = self.table.rows, self.names.theirs
         if ROW not in rows.collect_schema():
             rows = rows.with_row_index(ROW, 1)
-        place = {
-            name: number for number, name in enumerate(rows.collect_schema())
-        }  # a name could be a pattern
-        theirs = self.names.theirs | {ROW: ROW}
-        renamed = rows.lazy().select(pl.nth(place[name]).alias(ours) for ours, name in theirs.items())
-        if isinstance(rows, pl.LazyFrame) and "verdict" in theirs:
-            start = renamed.head(_SAMPLE + 1).collect()
-            return start, renamed if len(start) > _SAMPLE else None
-        whole = renamed.collect()
-        return layouts.lengthened(whole, self.names.wide) if self.names.wide else whole, None
+        renamed = blocks.renamed(rows.lazy(), theirs | {ROW: ROW})
+        may_be_large = isinstance(rows, pl.LazyFrame) and "verdict" in theirs
+        start = (renamed.head(_SAMPLE + 1) if may_be_large else renamed).collect()
+        if "prompts" in theirs and not cells.names(start["prompts"]).is_in(values.CHOICES["prompts"]).any():
+            # It holds the prompts themselves, or a count of them, and not our fact of that name.
+            theirs[_NAMESAKE] = theirs.pop("prompts")
+            start = start.rename({"prompts": _NAMESAKE})
+        if isinstance(rows, pl.LazyFrame) and may_be_large and len(start) > _SAMPLE:
+            return start, rows
+        return layouts.lengthened(start, self.names.wide) if self.names.wide else start, None
 
     def _blocks(self, columns: Collection[str]) -> Iterator[pl.DataFrame]:
         """The tidied rows, with these columns and those on which the outcomes depend."""
         if self._unread is None:
             yield self.sample
             return
-        needed = {ROW, *columns, *self._labels, *_OUTCOMES, *values.REPLIES}
+        needed = {*columns, *self._labels, *_OUTCOMES, *values.REPLIES}
         if UNNAMED in columns:
             needed |= {*PROMPTS}
-        unread = self._unread.select(name for name in self._unread.collect_schema() if name in needed)
-        batches = unread.collect_batches(chunk_size=blocks.ROWS, engine="streaming")
-        for block, following in pairwise(chain(batches, [None])):
+        theirs = {ours: name for ours, name in self.names.theirs.items() if ours in needed} | {ROW: ROW}
+        for block, following in pairwise(chain(blocks.of(self._unread, theirs), [None])):
             assert block is not None
             yield self._tidied(block, is_last=following is None)
 
