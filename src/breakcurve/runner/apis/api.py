@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 from yarl import URL
@@ -74,11 +73,12 @@ def tool_call(name: object, arguments: Any, call_id: object) -> ToolCall:
 
 def token_count(usage: Any, name: str) -> int:
     """A count in a `usage` object, or 0 where it is missing or makes no sense."""
-    if isinstance(usage, dict) and (given := usage.get(name)):
-        with suppress(TypeError, ValueError, OverflowError):
-            if 0 <= float(given) <= _MOST_TOKENS:
-                return int(float(given))
-    return 0
+    given = usage.get(name, 0) if isinstance(usage, dict) else 0
+    try:
+        count = int(given)
+    except (TypeError, ValueError, OverflowError):
+        return 0
+    return count if 0 <= count <= _MOST_TOKENS else 0
 
 
 def api_url(base: str, path: str) -> URL:
