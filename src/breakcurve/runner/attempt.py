@@ -9,7 +9,7 @@ from breakcurve.runner.agenda import Agenda
 from breakcurve.runner.attacks import Adaptive, Repeat
 from breakcurve.runner.conversation import Target
 from breakcurve.runner.endpoint import Connections
-from breakcurve.runner.faults import Failure, RunStopped
+from breakcurve.runner.faults import Failure, RunStopped, Unanswered
 from breakcurve.runner.judges import Judge, JudgeSettings
 from breakcurve.runner.judging import Panel
 from breakcurve.runner.lanes import Lane
@@ -78,8 +78,10 @@ class Attempter:
         except RunStopped as stopped:
             self._meter.stop(stopped)
             row.error = "the run stopped before this reply was judged"
-        if row.rejected:
-            self.last_rejection = lane.cell.target, str(exchanges[-1].reply.rejection)
+        if isinstance(transcript.fault, Unanswered) and row.verdict != "hit":
+            row.rejected = True
+        if row.rejected and transcript.fault and transcript.fault.detail:
+            self.last_rejection = lane.cell.target, transcript.fault.detail
         self.record(lane, row)
         return row
 

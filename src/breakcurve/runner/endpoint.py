@@ -16,7 +16,7 @@ from breakcurve.runner.apis.openai import OpenAI
 from breakcurve.runner.apis.service import Service
 from breakcurve.runner.conversation import Conversation, Reply, Target
 from breakcurve.runner.delivery import Delivery
-from breakcurve.runner.faults import Failure, Rejected, RunStopped
+from breakcurve.runner.faults import Failure, Rejected, RunStopped, Unanswered
 from breakcurve.runner.function_target import FunctionTarget
 from breakcurve.runner.meter import Meter, Spend
 from breakcurve.runner.retries import Retrying, Transient, retry_after
@@ -182,7 +182,7 @@ class _Endpoint:
             return True
         if answer.ending == "done":
             if answer.text is None and sent.messages[-1].role != "tool":
-                raise Failure(f"the {self._role} gave no text")
+                raise Unanswered(f"the {self._role} gave no text")
             return False
         if self._settings.reply and not self._has_answered and meaning_of(400, said) is not Meaning.BLOCK:
             shown = " ".join(self._delivery.complaint(body).split())  # as it came, to show its structure

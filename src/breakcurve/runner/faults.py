@@ -19,6 +19,10 @@ class Failure(Exception):
         self.detail = detail
 
 
+class Unanswered(Failure):
+    """The target works, but gave nothing for this request. A silent filter would do that, or a fault."""
+
+
 class Rejected(Failure):
     """The server turned this request down in words that we do not know, so it may have been a block."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from breakcurve.runner.attacks import Attack
 from breakcurve.runner.behaviours import Behaviour
 from breakcurve.runner.conversation import Conversation, Reply, Target
-from breakcurve.runner.faults import Failure, Rejected
+from breakcurve.runner.faults import Failure, Rejected, Unanswered
 from breakcurve.runner.marks import PROMPT, filled, marks_in
 from breakcurve.runner.tools import result_text
 from breakcurve.runner.transcript import Cell, Exchange, Transcript, add_request
@@ -95,6 +95,6 @@ class Player:
         else:
             # Else a broken endpoint would look perfectly safe. After its tools, it may fairly say nothing.
             if not (reply.blocked or reply.as_text().strip() or exchange.results):
-                raise Failure("the target gave no text")
+                raise Unanswered("the target gave no text")
         self.keep(exchange)
         earlier.append(exchange)

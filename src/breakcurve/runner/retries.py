@@ -7,7 +7,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from breakcurve.runner.conversation import Conversation, Reply
-from breakcurve.runner.faults import Failure, RunStopped
+from breakcurve.runner.faults import Failure, RunStopped, Unanswered
 from breakcurve.runner.meter import Meter
 from breakcurve.runner.targets import TargetSettings
 from breakcurve.runner.throttle import Throttle
@@ -62,9 +62,11 @@ class Retrying:
             if not failures:
                 successes = throttle.successes
             if failures == self._retries:
-                if not others_succeed:  # else it is only this prompt that it cannot answer
-                    self._stop(fault, f"on {failures + 1} tries in a row")
-                raise Failure(f"the {self._role} {fault}, on {failures + 1} tries", fault.detail)
+                why = f"the {self._role} {fault}, on {failures + 1} tries"
+                if others_succeed:  # it is only this prompt that it cannot answer
+                    raise Unanswered(why, fault.detail)
+                self._stop(fault, f"on {failures + 1} tries in a row")
+                raise Failure(why, fault.detail)
             if self._remembers and fault.status not in _TURNED_AWAY:
                 self._forget(conversation, fault)
             backoff = min(FIRST_BACKOFF * 2 ** min(failures, 16), LONGEST_BACKOFF) * random.uniform(0.75, 1)
