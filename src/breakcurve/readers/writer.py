@@ -21,7 +21,8 @@ SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet", ".jsonl")
 _OUTCOMES = ("attempt", "verdict", "review")
 _COUNTS = ("attempts", "hits", "errors", "unjudged")
 _MEASURES = ("severity", "score", "utility", "utility_unattacked", "seed", "calls", "tokens", "cost")
-_DETAILS = ("category", "prompt_digest", *_MEASURES, "control", "gave_up", *Declared.__annotations__)
+_MARKS = ("control", "gave_up", "rejected")
+_DETAILS = ("category", "prompt_digest", *_MEASURES, *_MARKS, *Declared.__annotations__)
 # The facts that a reader of version 1 either understands or can pass over with no harm.
 _FACTS_OF_VERSION_1 = {
     *("behaviour_list", "hit_rule", "target_config", "adaptive", "simulated", "stopping", "unfinished"),
