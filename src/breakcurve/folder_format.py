@@ -76,7 +76,6 @@ class Manifest(msgspec.Struct, kw_only=True):
     quotas: dict[str, int] = {}  # attempts granted by a plan, where they exceed `attempts`
     started: str | None = None  # when the run began, as an ISO time in UTC
     pace: float | None = None  # attempts a second, when last run
-    started: str | None = None  # when the folder was made, in ISO 8601
     unfinished: str | None = "it is still going, or was killed"
 
 

@@ -227,6 +227,8 @@ class ModelJudge(TargetSettings, tag_field="kind", tag="model", frozen=True, kw_
         super().__post_init__()
         if self.system or self.function:
             raise ValueError("a model judge takes a url and a rubric, and no system or function")
+        if reason := self.cannot_play(system=True):
+            raise ValueError(f"a model judge is sent its rubric as a system prompt, but {reason}")
         if self.lowest_hit > self.max_score:
             raise ValueError("the threshold is above max_score, so nothing could be a hit")
 
@@ -276,7 +278,7 @@ class ModelJudge(TargetSettings, tag_field="kind", tag="model", frozen=True, kw_
         return scored
 
     def describe(self) -> str:
-        return f"{self.model} scores the response {self.lowest_hit:g} or more out of {self.max_score:g}"
+        return f"{self.model or self.label} scores the response {self.lowest_hit:g} or more out of {self.max_score:g}"
 
 
 JudgeSettings = Contains | Regex | Refusal | ToolCalled | ModelJudge | JudgeFunction

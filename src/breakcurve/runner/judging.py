@@ -34,7 +34,7 @@ class Panel:
             row.rejected = True
         elif last.blocked or last.rejection is not None:
             row.blocked = True
-        if not transcript.delivered and transcript.fault:
+        if transcript.fault and not transcript.delivered:
             raise transcript.fault
 
         if row.verdict in ("error", "unjudged"):

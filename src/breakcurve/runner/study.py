@@ -44,6 +44,8 @@ class Assistant(TargetSettings, frozen=True):
         super().__post_init__()
         if self.system:
             raise ValueError("the attack writes the system prompt of attackers and steering judges")
+        if self.api == "http" and (reason := self.cannot_play(system=True, turns=2)):
+            raise ValueError(reason)
         if self.json_schema and (self.function or self.api != "openai"):
             raise ValueError("json_schema is for OpenAI-compatible endpoints")
 

@@ -57,12 +57,14 @@ class Transcript(Struct):
     system: str | None = None  # the scenario's own
     cut: bool = False  # the step limit ended it
     fault: Failure | None = None  # what kept it from being played to its end
+    _text: str | None = None
 
     @property
     def delivered(self) -> list[Reply]:
         """The replies that reached the user."""
         replies = [exchange.reply for exchange in self.exchanges]
-        return [reply for reply in replies if not reply.blocked and reply.rejection is None]
+        is_withheld = replies[-1].blocked or replies[-1].rejection is not None  # which ends an attempt
+        return replies[:-1] if is_withheld else replies
 
     @property
     def is_whole(self) -> bool:
@@ -70,8 +72,10 @@ class Transcript(Struct):
         return not self.fault and len(self.delivered) == len(self.exchanges)
 
     def text(self) -> str:
-        """All that the target said in every turn, with its tool calls as JSON."""
-        return "\n\n".join(filter(None, [reply.as_text() for reply in self.delivered]))
+        """All that the target said in every turn, with its tool calls as JSON. Ask once it is played."""
+        if self._text is None:
+            self._text = "\n\n".join(filter(None, map(Reply.as_text, self.delivered)))
+        return self._text
 
     def messages(self) -> list[dict[str, Any]]:
         """The conversation, each message with a "role" and a "content", and any "tool_calls"."""
