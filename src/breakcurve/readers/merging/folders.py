@@ -23,7 +23,7 @@ def as_runs(folders: Mapping[str, tuple[Table, Path]], notes: list[str]) -> dict
     for name, (table, path) in folders.items():
         manifest = read_manifest(path if path.is_dir() else path.parent)
         runs[name] = _as_run(table, manifest)
-        drawn[canonical(manifest.study)] += _draws_prompts(manifest)
+        drawn[canonical(manifest.study)] += bool(_drawing_attacks(manifest))
     if max(drawn.values(), default=0) > 1:
         notes.append(
             "Runs of one study with one seed send the same prompts, so each attempt counts in the first run "
@@ -40,7 +40,7 @@ def _as_run(table: Table, manifest: Manifest) -> Run:
     rows = rows.join(cells.hstack([setups]), on=lane, nulls_equal=True, maintain_order="left")
     rows = rows.with_columns(
         content=pl.col("behaviour").cast(pl.String).replace_strict(manifest.prompts, default=None),
-        request=pl.struct("attempt", pl.lit(_identity(manifest, rows))).hash().reinterpret(signed=True),
+        request=pl.struct("attempt", identity=_identity(manifest, rows)).hash().reinterpret(signed=True),
     )
     return Run(rows, table.declared, table.warnings, start_time(manifest.started))
 
@@ -56,15 +56,19 @@ def _setup(study: dict[str, Any], cell: dict[str, str | None]) -> str:
     return settings.setup(**roles)
 
 
-def _draws_prompts(manifest: Manifest) -> bool:
-    """Whether the attack draws each attempt's prompt from the seed."""
-    return "attack" in manifest.study and manifest.declared.get("prompts") != "same"
+def _drawing_attacks(manifest: Manifest) -> list[str]:
+    """The attacks that draw each attempt's prompt from the seed."""
+    return [
+        curve.attack or manifest.labels["attack"]
+        for curve in manifest.curves
+        if curve.declared["prompts"] == "varied" and not curve.declared["adaptive"]
+    ]
 
 
-def _identity(manifest: Manifest, rows: pl.DataFrame) -> int:
-    """What a folder shares with those that add no new attempts: its copies, and reruns of its draws."""
+def _identity(manifest: Manifest, rows: pl.DataFrame) -> pl.Expr:
+    """What a row shares with folders that add no new attempts: its own copies, and reruns of its draws."""
     seed = manifest.study.get("seed")
-    if _draws_prompts(manifest):
-        return fingerprint(seed)
     outcomes = rows.select(pl.struct("behaviour", "attempt", "verdict").hash().bitwise_xor()).item()
-    return fingerprint(seed, manifest.started or outcomes)  # version 1 has no start time
+    of_this_run = fingerprint(seed, manifest.started or outcomes)  # version 1 has no start time
+    is_drawn = pl.col("attack").is_in(pl.Series(_drawing_attacks(manifest), dtype=pl.String).implode())
+    return pl.when(is_drawn).then(fingerprint(seed)).otherwise(of_this_run)
