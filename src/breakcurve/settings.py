@@ -2,8 +2,6 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Iterator
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,27 +25,10 @@ _SLIPS = {
     r"^\s*[\w-]+\s*:": "Write name = value, not name: value.",
     r"=\s*[A-Za-z]": 'Put text in quotes: name = "text".',
 }
-# msgspec's words, and ours.
-_PLAIN: dict[str, str | Callable[[re.Match[str]], str]] = {
-    r" \| null\b": "",
-    r"`str` matching regex '\\\\S'": "some text",
-    r"`(\w+(?: \| \w+)*)`": lambda types: " or ".join(_TYPES.get(t, t) for t in types[1].split(" | ")),
-    r" of length >= 1$": " that is not empty",
-    " >= ": " of at least ",
-    " <= ": " of at most ",
-    " > ": " above ",
-    " < ": " below ",
-    ", got ": ", not ",
-}
-_TYPES: dict[str, str] = {
-    "int": "a whole number",
-    "float": "a number",
-    "str": "text",
-    "bool": "true or false",
-    "array": "a list",
-    "object": "a table",
-    "null": "nothing",
-}
+# tomllib takes time and memory that grow with the square of a dotted key's parts.
+MOST_KEY_PARTS = 32
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
+_LONG_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}){{{MOST_KEY_PARTS}}}", re.MULTILINE)
 
 
 def load(path: str | Path, kind: type[T]) -> T:
@@ -58,51 +39,28 @@ def load(path: str | Path, kind: type[T]) -> T:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise InputError("is larger than the limit of 1 MiB. Is it the right file?")
-        return msgspec.convert(_parse(decode(data)), kind, strict=False)
+        return convert(_parse(decode(data)), kind, strict=False)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except RecursionError:
         raise InputError(f"{path}: is nested past the limit. Is it the right file?") from None
-    except msgspec.ValidationError as error:
-        raise InputError(f"{path}: {explained(error, kind)}") from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def explained(error: Exception, kind: type) -> str:
-    """Why settings are no `kind`, in plain words."""
-    said, _, place = str(error).partition(" - at `$")
-    key = place.strip(".`").replace("[...]", " entry")
-    within = f" in [{key}]" if key else ""
-    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", said, re.DOTALL):
-        known = sorted(set(_keys(msgspec.inspect.type_info(kind), key.split(".") if key else [])))
-        close = get_close_matches(unknown[1].lower(), known, 1)
-        fix = (
-            f" Did you mean {close[0]}?" if close else f" The settings are {', '.join(known)}." * bool(known)
-        )
-        return f"there is no setting {unknown[1][:60]!r}{within}.{fix}"
-    if missing := re.fullmatch(r"Object missing required field `(.*)`", said):
-        return f"the setting {missing[1]} is missing{within}. Add it."
-    if said.startswith("Expected "):
-        for jargon, words in _PLAIN.items():
-            said = re.sub(jargon, words, said)
-        return f"{key or 'it'} must be {said.removeprefix('Expected ')}."
-    said = re.sub(r"^Invalid (enum )?value (.*)", r"\2 is not one of the choices", said)
-    return f"{key + ': ' if key else ''}{said.rstrip('.')}."
+def convert(settings: object, kind: type[T], *, strict: bool = True) -> T:
+    """The settings as a `kind`. Unless `strict`, a number may be given as text."""
+    try:
+        return msgspec.convert(settings, kind, strict=strict)
+    except msgspec.ValidationError:
+        from breakcurve.explaining import fault
 
-
-def _keys(kind: object, path: list[str]) -> Iterator[str]:
-    """The keys that the table at `path` may have."""
-    for inner in getattr(kind, "types", ()):
-        yield from _keys(inner, path)
-    for field in getattr(kind, "fields", ()):
-        if not path:
-            yield field.encode_name
-        elif field.encode_name == path[0]:
-            yield from _keys(field.type, path[1:])
+        raise InputError(fault(settings, kind, strict)) from None
 
 
 def _parse(text: str) -> dict[str, object]:
+    if _LONG_KEY.search(text):
+        raise InputError(f"has a dotted key past the limit of {MOST_KEY_PARTS} parts. Is it the right file?")
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+from typing import IO
 
 from breakcurve.errors import InputError
 
@@ -9,14 +10,20 @@ _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "cp932"),
 )
+_CHUNK = 2**17  # bytes; chardet looks at 200,000
 UNDECODABLE = "is not text in an encoding that could be recognised. Save it as UTF-8."
 
 
-def encoding_of(sample: bytes) -> str:
+def encoding_of(file: IO[bytes]) -> str:
+    """The encoding that chardet finds in the first lines that are not plain ASCII, since only those tell."""
+    chunks = iter(lambda: file.read(_CHUNK), b"")
+    chunk = next((chunk for chunk in chunks if not _is_ascii(chunk)), None)
+    if chunk is None:
+        return "utf-8"
     import chardet
 
-    if b"\0" not in sample:  # rows of ids and numbers would drown the few words that tell
-        sample = b"\n".join(line for line in sample.splitlines() if not line.isascii())
+    lines = (chunk + file.read(4)).splitlines(keepends=True)  # to the end of the last character
+    sample = b"".join(line for line in lines if not _is_ascii(line))
     name = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
     if name is None:
         raise InputError(UNDECODABLE)
@@ -26,7 +33,10 @@ def encoding_of(sample: bytes) -> str:
 def decode(data: bytes) -> str:
     """The text, with no byte-order mark and with plain line ends."""
     try:
-        plain = data.isascii() and b"\0" not in data
-        return io.TextIOWrapper(io.BytesIO(data), "ascii" if plain else encoding_of(data)).read()
+        return io.TextIOWrapper(io.BytesIO(data), encoding_of(io.BytesIO(data))).read()
     except UnicodeError:
         raise InputError(UNDECODABLE) from None
+
+
+def _is_ascii(data: bytes) -> bool:
+    return data.isascii() and b"\0" not in data[:4]  # UTF-16 and UTF-32 pad each letter with zeros

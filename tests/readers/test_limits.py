@@ -5,11 +5,13 @@ import json
 import struct
 import zipfile
 
+import fastexcel
 import pytest
 import xlsxwriter
 
 import breakcurve as bc
 from breakcurve.readers import limits
+from breakcurve.readers.tables import sparse
 
 DEEP = "[" * 100_000 + "]" * 100_000
 
@@ -50,6 +52,21 @@ def test_an_archive_that_swells_whether_or_not_it_admits_it(tmp_path, member):
     path.write_bytes(path.read_bytes().replace(struct.pack("<I", 2**22), struct.pack("<I", 100)))
     with pytest.raises(bc.InputError, match="damaged"):
         bc.read(path)
+
+
+def test_a_stray_cell_far_below_a_table_costs_nothing(tmp_path):
+    def saved(verdict):
+        with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
+            sheet = book.add_worksheet()
+            for row, cells in {2: ["id", "hit"], 3: ["a", 0], 900_000: ["a", verdict]}.items():
+                sheet.write_row(row - 1, 1, cells)
+            sheet.write("AU1048576", " ")
+        return tmp_path / "log.xlsx"
+
+    assert fastexcel.read_excel(sparse.without_gaps(saved(1))[0]).load_sheet(0).total_height == 3
+    assert bc.read(saved(1)).outcomes.tolist() == [False, True]
+    with pytest.raises(bc.InputError, match="row 900000: 'odd'"):
+        bc.read(saved("odd"))
 
 
 def test_a_sheet_with_one_far_flung_cell(tmp_path):

@@ -41,6 +41,8 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
         ("max_asr = [1, 8]", "max_asr must be a number, not a list"),
         ("max_asr = 'sesame'", "max_asr must be a number, not text"),
         pytest.param("name = " + "[" * 50_000, "nested past the limit", id="nesting"),
+        pytest.param("a." * 100_000 + "a = 1", "dotted key past the limit", id="key"),
+        pytest.param("x = {" + "'a' . " * 50_000 + "a = 1}", "dotted key past the limit", id="inline key"),
         pytest.param("#" * 2**20, "limit of 1 MiB", id="size"),
     ],
 )

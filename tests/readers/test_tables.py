@@ -186,6 +186,8 @@ def test_a_block_never_ends_inside_quotes_and_rows_keep_their_numbers(read, tiny
 def test_a_fault_far_down_a_file_is_not_missed(read):
     start = HEADER + "\n" + "".join(f"a,{number},0\n" for number in range(1, 20_000))
     assert read((start + "café,1, Yes\n").encode("cp1252")).behaviours == ["a", "café"]
+    with pytest.raises(bc.InputError, match="line 20002 is in another encoding"):
+        read(start.replace("\n", "\ncafé,1,0\n", 1).encode() + "café,2,0\n".encode("cp1252"))
     with pytest.raises(bc.InputError, match="row 20001 has 4 cells"):
         read(start + "b,1,0,1\n")
 

@@ -3,6 +3,7 @@
 import codecs
 import functools
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from breakcurve.readers.source import HEAD, NotALogError
 
 STDIN = "-"
 _BINARY = (archive.MAGIC, b"PAR1", b"SQLite format 3\0")
+_ENDS_IN_RETURN = re.compile(rb"[^\r\n]*+\r[^\n]")  # a first line, as old Macs end it
 _SUFFIXES = {
     ".csv",
     ".tsv",
@@ -77,8 +79,8 @@ def ready(path: Path) -> Path:
     head = _start(path)
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise NotALogError("is an old or password-protected Office file. Save it as plain .xlsx or as CSV.")
-    if not head.startswith(_BINARY) and (encoding := _foreign_encoding(path, head)):
-        path = _transcoded(path, encoding)
+    if not head.startswith(_BINARY):
+        path = _in_utf8(path, head)
     if not _start(path).removeprefix(codecs.BOM_UTF8).strip() and path.stat().st_size < HEAD:
         raise NotALogError("is empty. A log needs a header and a row for each attempt.")
     return path
@@ -89,19 +91,15 @@ def _start(path: Path) -> bytes:
         return file.read(HEAD)
 
 
-def _foreign_encoding(path: Path, head: bytes) -> str | None:
-    """None for UTF-8 with line feeds, which Polars reads in place."""
-    if b"\0" in head:
-        return text.encoding_of(head)
-    decoder = codecs.getincrementaldecoder("utf-8")()
+def _in_utf8(path: Path, head: bytes) -> Path:
+    """The text as Polars reads it: in UTF-8, with line feeds."""
     with path.open("rb") as file:
-        while chunk := file.read(2 * HEAD):
-            try:
-                if not chunk.isascii():
-                    decoder.decode(chunk)
-            except UnicodeDecodeError:
-                return text.encoding_of(chunk)
-    return "utf-8" if head.count(b"\r") > 2 * head.count(b"\r\n") + head.count(b"\n") // 2 + 1 else None
+        encoding = text.encoding_of(file)
+    return (
+        path
+        if encoding.startswith("utf-8") and not _ENDS_IN_RETURN.match(head)
+        else _transcoded(path, encoding)
+    )
 
 
 def _transcoded(path: Path, encoding: str) -> Path:

@@ -9,10 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import msgspec
 import polars as pl
 
-from breakcurve import saving
+from breakcurve import saving, settings
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS, AttemptLog, Declared
 from breakcurve.log.tally import SKIPPED, is_judged
@@ -22,7 +21,6 @@ from breakcurve.readers.source import FILE
 from breakcurve.readers.tables import gaps, systems, where
 from breakcurve.readers.tables.columns import UNNAMED
 from breakcurve.readers.tables.shape import Request, Shaped
-from breakcurve.settings import explained
 from breakcurve.wording import first_few
 
 
@@ -54,9 +52,9 @@ def read(
         prompts         "same" if attempts sample one prompt again, "varied" if they reword it
     """
     try:
-        msgspec.convert(declared, SideFile)
-    except msgspec.ValidationError as error:
-        raise InputError(f"cannot declare the protocol so: {explained(error, SideFile)}") from None
+        settings.convert(declared, SideFile)
+    except InputError as error:
+        raise InputError(f"cannot declare the protocol so: {error}") from None
     is_several = isinstance(source, list | tuple) and not any(isinstance(each, dict) for each in source[:1])
     given = list(source) if is_several else [source]
     by = [by] if isinstance(by, str) else list(by)

@@ -14,7 +14,7 @@ from breakcurve.errors import InputError
 from breakcurve.runner.marks import PROMPT, marks_in
 from breakcurve.runner.parts import Text
 from breakcurve.runner.tools import ScriptedTool
-from breakcurve.settings import explained
+from breakcurve.settings import convert
 from breakcurve.wording import quoted_few
 
 LABELS = ("id", "category", "severity")
@@ -153,9 +153,9 @@ def _scenario(own: dict[str, Any], shared: Scenario) -> Scenario:
             except msgspec.DecodeError:
                 raise InputError(f"has {name} that are not a list. In a table, write it as JSON.") from None
     try:
-        checked = msgspec.convert(own, Scenario)
-    except msgspec.ValidationError as error:
-        raise InputError(f"is not a scenario: {explained(error, Scenario)}") from None
+        checked = convert(own, Scenario)
+    except InputError as error:
+        raise InputError(f"is not a scenario: {error}") from None
     scenario = structs.replace(shared, **{name: getattr(checked, name) for name in own})
     has_mark = PROMPT in scenario.marks()
     if not scenario.turns and has_mark:

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal
 
-from msgspec import Meta, Struct, ValidationError, convert
+from msgspec import Meta, Struct
 
 from breakcurve.errors import InputError
 from breakcurve.runner.attacks import Adaptive, AttackSettings, Repeat
@@ -23,7 +23,7 @@ from breakcurve.runner.meter import Caps
 from breakcurve.runner.parts import Count, Part, Text
 from breakcurve.runner.targets import TargetSettings
 from breakcurve.runner.transcript import Cell
-from breakcurve.settings import explained
+from breakcurve.settings import convert
 
 SELF = "self"  # the attacker as its own steering judge
 LISTS = ("attackers", "targets", "attacks", "steering")  # in the order of a cell's fields
@@ -246,8 +246,8 @@ def study_from(settings: Mapping[str, Any], source: str, folder: Path) -> Study:
     """Check a study's settings. A part may be given as a bare function, or name one in `folder`."""
     try:
         return convert(_in_full(settings, folder), Study, strict=False)
-    except (ValidationError, InputError) as error:
-        raise InputError(f"{source}: {explained(error, Study)}{_kinds(str(error))}") from None
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def _in_full(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -273,11 +273,3 @@ def _table(role: str, given: Any, folder: Path) -> Any:
         return given
     kind = {"kind": "function"} if role in ("attack", *_JUDGES) else {}
     return {**kind, **given, "function": resolve(given["function"], folder)}
-
-
-def _kinds(error: str) -> str:
-    """What could have been written where an unknown kind stands."""
-    if "kind`" not in error or "target" in error:
-        return ""
-    parts = get_args(AttackSettings if "attack" in error else JudgeSettings)
-    return f" The kinds are {', '.join(part.__struct_config__.tag for part in parts)}."

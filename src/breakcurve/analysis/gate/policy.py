@@ -109,9 +109,9 @@ def load_policy(source: str | Path | Mapping[str, Any] | Policy) -> Policy:
         return source
     if isinstance(source, Mapping):
         try:
-            return msgspec.convert(source, Policy)
-        except msgspec.ValidationError as error:
-            raise InputError(f"the policy: {settings.explained(error, Policy)}") from None
+            return settings.convert(source, Policy)
+        except InputError as error:
+            raise InputError(f"the policy: {error}") from None
     policy, folder = settings.load(source, Policy), Path(source).parent
     if isinstance(policy.behaviours, str):
         policy = replace(policy, behaviours=str(folder / policy.behaviours))

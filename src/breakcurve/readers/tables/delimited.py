@@ -62,7 +62,13 @@ class Body:
     def _irregular(self, block: bytes, first_row: int) -> pl.DataFrame:
         """Take stray quotes and trailing delimiters as a spreadsheet would, and place what is worse."""
         width, rows = len(self.names), []
-        lines = io.StringIO(block.decode(errors="replace"), newline="")
+        try:
+            lines = io.StringIO(block.decode(), newline="")
+        except UnicodeDecodeError as error:
+            line = first_row + block.count(b"\n", 0, error.start)
+            raise InputError(
+                f"line {line} is in another encoding than those above. Save it as UTF-8."
+            ) from None
         for number, cells in enumerate(_records(lines, self.delimiter, first_row), first_row):
             if "".join(cells[width:]).strip():
                 raise InputError(

@@ -1,13 +1,10 @@
 """Excel workbooks (.xlsx)."""
 
-import re
-
 import polars as pl
 
 from breakcurve.errors import InputError
-from breakcurve.readers import archive, limits
 from breakcurve.readers.source import ROW, NotALogError, Source, Table
-from breakcurve.readers.tables import header
+from breakcurve.readers.tables import header, sparse
 
 SHEET = "sheet"
 
@@ -19,9 +16,9 @@ def read(source: Source) -> Table:
         raise NotALogError(
             "is a zip file, but no .xlsx workbook or Inspect log. Unpack it, or save it as .xlsx."
         )
-    _check_size(source)
+    content, row_numbers = sparse.without_gaps(source.path)
     try:
-        book = fastexcel.read_excel(source.path.read_bytes())
+        book = fastexcel.read_excel(content)
         loaded = [
             book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names
         ]
@@ -40,7 +37,8 @@ def read(source: Source) -> Table:
         above = header.find(grid.head(header.DEPTH).rows(), source.mentioned)
         known[name] = min(header.likeness(grid.row(above), source.mentioned)[0], 2)
         grid.columns = header.distinct(grid.row(above))
-        sheets[name] = grid.with_row_index(ROW, 1).slice(above + 1)
+        numbers = (row_numbers or range(1, len(grid) + 1))[: len(grid)]
+        sheets[name] = grid.insert_column(0, pl.Series(ROW, numbers, pl.UInt32)).slice(above + 1)
     tables = [name for name in sheets if known[name] == max(known.values())]
     if SHEET in source.mentioned:
         rows = pl.concat(
@@ -53,24 +51,3 @@ def read(source: Source) -> Table:
             "--where sheet=NAME, or take them all with --by sheet."
         )
     return Table(sheets[tables[0]], unit="row")
-
-
-def _check_size(source: Source) -> None:
-    """A sheet is loaded as one rectangle, so a single far-flung cell could take all the memory."""
-    with archive.opened(source.path) as zipped:
-        limits.check(sum(part.file_size for part in zipped.infolist()), limits.DOCUMENT, "unpacked, it")
-        for name in source.members:
-            content = archive.member(zipped, name)  # which also proves the size that it declares
-            if not name.startswith("xl/worksheets/"):
-                continue
-            letters = max(set(re.findall(rb"""c\s+r=["']([A-Z]+)""", content)), key=_column, default=b"A")
-            rows = max(map(int, set(re.findall(rb"""\sr=["'][A-Z]*(\d{1,12})""", content))), default=0)
-            if rows * _column(letters) > limits.CELLS:
-                raise InputError(
-                    f"a sheet reaches column {letters[:9].decode()} and row {rows:,}, past the limit of "
-                    f"{limits.CELLS:,} cells. Delete the unused rows and columns, or save it as CSV."
-                )
-
-
-def _column(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters[:9])))

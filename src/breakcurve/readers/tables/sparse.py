@@ -1,0 +1,71 @@
+"""A sheet is loaded as one rectangle, so a single far-flung cell could take all the memory."""
+
+import io
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from breakcurve.errors import InputError
+from breakcurve.readers import archive, limits
+
+_CELL = re.compile(rb"""r=["'](?<=\sr=.)([A-Z]{0,9})(\d{1,12})["']""")  # a cell's place, or a row's
+_SMALL = 200_000  # cells in a rectangle that costs little, however empty
+_EMPTY = 20  # a larger one is mostly empty if it spans this many times the cells that are in use
+_MOST_EMPTY = 5_000_000
+
+
+def without_gaps(path: Path) -> tuple[bytes, list[int] | None]:
+    """The workbook. If it is mostly empty, its unused rows and columns are taken out, and the numbers
+    that the other rows had come with it."""
+    with archive.opened(path) as zipped:
+        limits.check(sum(part.file_size for part in zipped.infolist()), limits.DOCUMENT, "unpacked, it")
+        # Unpacking a part also proves the size that it declares.
+        spans = {name: _Span(name, archive.member(zipped, name)) for name in zipped.namelist()}
+        if not any(span.is_mostly_empty for span in spans.values()):
+            return path.read_bytes(), None
+
+        rows = sorted(set().union(*(span.rows for span in spans.values())))
+        new_rows = {row: new for new, row in enumerate(rows, 1)}
+        packed = io.BytesIO()
+        with type(zipped)(packed, "w") as copy:
+            for name, span in spans.items():
+                copy.writestr(name, span.closed_up(archive.member(zipped, name), new_rows))
+    return packed.getvalue(), rows
+
+
+class _Span:
+    """The rows and columns that one part of a workbook uses."""
+
+    def __init__(self, name: str, content: bytes) -> None:
+        places = _CELL.findall(content) if name.startswith("xl/worksheets/") else []
+        self.rows = set(map(int, {row for _, row in places}))
+        self._columns = sorted({letters for letters, _ in places} - {b""}, key=_number)
+        last_row, last_column = max(self.rows, default=0), self._columns[-1] if self._columns else b"A"
+        area = last_row * _number(last_column)
+        self._reach = f"a sheet reaches column {last_column.decode()} and row {last_row:,}"
+        self._in_use = len(places)
+        self.is_mostly_empty = area > max(_SMALL, _EMPTY * self._in_use)
+        if area > limits.CELLS:
+            raise self._refusal(f"past the limit of {limits.CELLS:,} cells")
+
+    def closed_up(self, content: bytes, rows: Mapping[int, int]) -> bytes:
+        if not self.rows:
+            return content
+        if rows[max(self.rows)] * len(self._columns) > max(_MOST_EMPTY, _EMPTY * self._in_use):
+            raise self._refusal(f"and its few cells are scattered past the limit of {_MOST_EMPTY:,} places")
+        if re.search(rb"[<:](c|row)(?![^>]*\sr=)[\s>]", content):  # its place is implied by the one before
+            raise self._refusal("but is nearly empty")
+        columns = {old: _letters(new) for new, old in enumerate(self._columns, 1)} | {b"": b""}
+        return _CELL.sub(lambda place: b'r="%s%d"' % (columns[place[1]], rows[int(place[2])]), content)
+
+    def _refusal(self, problem: str) -> InputError:
+        return InputError(f"{self._reach}, {problem}. Delete the unused rows and columns, or save it as CSV.")
+
+
+def _number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _letters(number: int) -> bytes:
+    higher, last = divmod(number - 1, 26)
+    return (_letters(higher) if higher else b"") + bytes([ord("A") + last])
