@@ -1,19 +1,25 @@
 """The small turns of phrase that messages and reports share."""
 
-import re
 from collections.abc import Sequence
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Control codes, the marks that reverse text, and the two characters that XML forbids beside them.
+_CONTROL_RANGES = ((0x00, 0x1F), (0x7F, 0x9F), (0x202A, 0x202E), (0x2066, 0x2069), (0xFFFE, 0xFFFF))
+_SPELT_OUT = {
+    chr(code): ascii(chr(code))[1:-1] for first, last in _CONTROL_RANGES for code in range(first, last + 1)
+}
+SPELT_OUT_IN_FILES = {control: spelt for control, spelt in _SPELT_OUT.items() if control not in "\t\n\r"}
+_PRINTABLE, _PRINTABLE_IN_FILES = str.maketrans(_SPELT_OUT), str.maketrans(SPELT_OUT_IN_FILES)
 
 
 def counted(number: int, noun: str) -> str:
     """Such as "1 attempt" or "2,000 attempts"."""
-    return f"{number:,} {noun}{'s' * int(number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def first_few(names: Sequence[str], most: int = 3) -> str:
     """Such as "a, b, c and 4 more"."""
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
 
 
 def quoted_few(names: Sequence[str], most: int = 3) -> str:
@@ -33,4 +39,9 @@ def rounded(number: float, digits: int) -> float:
 
 def printable(text: str) -> str:
     """Spell out control characters, so that users' text cannot drive the terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text.translate(_PRINTABLE)
+
+
+def printable_lines(text: str) -> str:
+    """The same for a file or a message, in which tabs and line ends stay."""
+    return text.translate(_PRINTABLE_IN_FILES)

@@ -104,3 +104,12 @@ def test_a_column_of_prompts_is_not_taken_for_the_fact_of_that_name(cli):
     Path("a.csv").write_text("id,prompts,hit\na,What is the word?,1\n")
     assert bc.read("a.csv").protocol.prompts is None
     assert "word?" not in cli("convert a.csv").stdout
+
+
+def test_a_control_character_in_a_name_is_spelt_out_in_every_file(cli):
+    Path("a.csv").write_text("model,id,hit\n" + "gu\x07ard\x1b]0;,po\x01em\ufffe,0\n" * 3, "utf-8")
+    cli("curve a.csv -o a.svg -o a.html -o b.csv --hit-rule 'a\x02'")
+    cli("convert a.csv -o c.csv")
+    for name in ("a.svg", "a.html", "b.csv", "c.csv"):
+        assert not set("\x01\x02\x07\x1b\ufffe") & set(Path(name).read_text("utf-8"))
+    assert "gu\\x07ard" in Path("c.csv").read_text()

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 
 from breakcurve.reporting.document import Figure
 from breakcurve.reporting.drawing import COLOURS, INK, SOFT, short
+from breakcurve.wording import printable_lines
 
 _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
@@ -48,7 +49,7 @@ def picture(figure: Figure, kind: str, captioned: bool = False) -> bytes:
             canvas.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=8, color=SOFT)
         buffer = io.BytesIO()
         canvas.savefig(buffer, format=kind, dpi=180, metadata=_NO_DATE.get(kind))
-    return buffer.getvalue()
+    return printable_lines(buffer.getvalue().decode()).encode() if kind == "svg" else buffer.getvalue()
 
 
 def on_axes(figure: Figure, ax: Axes | None, label: str | None) -> Axes:

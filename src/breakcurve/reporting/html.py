@@ -8,6 +8,7 @@ import jinja2
 
 from breakcurve import __version__
 from breakcurve.reporting.document import Figure, Heading, Shown, Table
+from breakcurve.wording import printable_lines
 
 
 def _image(figure: Figure) -> str:
@@ -23,12 +24,11 @@ _TEMPLATES.filters |= {"kind": lambda block: type(block).__name__, "image": _ima
 
 
 def table(block: Table) -> str:
-    return _TEMPLATES.get_template("table.html").render(block=block)
+    return printable_lines(_TEMPLATES.get_template("table.html").render(block=block))
 
 
 def page(document: Sequence[Shown], path: Path | None = None) -> str:
     titled = isinstance(document[0], Heading) and document[0].level == 1
     title = document[0] if titled else Heading("Attack success rate", 1)
-    return _TEMPLATES.get_template("page.html").render(
-        title=title, document=document[titled:], version=__version__
-    )
+    template = _TEMPLATES.get_template("page.html")
+    return printable_lines(template.render(title=title, document=document[titled:], version=__version__))

@@ -6,6 +6,7 @@ import polars as pl
 import polars.selectors as cs
 
 from breakcurve.readers.source import ROW
+from breakcurve.wording import SPELT_OUT_IN_FILES
 
 MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}"]  # in lower case
 _PADDING = " \t\r\n\xa0\u200b\u202f\ufeff\0"
@@ -30,8 +31,8 @@ def name(text: pl.Expr) -> pl.Expr:
 
 
 def guarded(text: pl.Expr) -> pl.Expr:
-    """Text that a spreadsheet shows and does not run."""
-    return text.str.replace(f"^({_RISKY})", "'$1")
+    """Text that a spreadsheet shows and does not run, and that cannot drive a terminal."""
+    return text.str.replace_many(SPELT_OUT_IN_FILES).str.replace(f"^({_RISKY})", "'$1")
 
 
 def unguarded(text: pl.Series) -> pl.Series:
