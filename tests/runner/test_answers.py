@@ -3,12 +3,11 @@
 import asyncio
 import html
 import json
+from itertools import product
 from urllib.parse import quote
 
 import pytest
 from aiohttp import web
-from hypothesis import given
-from hypothesis import strategies as st
 from msgspec import convert
 from yarl import URL
 
@@ -324,12 +323,11 @@ ESCAPINGS = [
 ]
 
 
-@given(st.lists(st.sampled_from(ESCAPINGS[:1] + ESCAPINGS[2:]), max_size=2), st.booleans())
-def test_a_key_is_removed_however_it_is_escaped(escapings, as_json):
-    echo = KEY
-    for escape in [*escapings, ESCAPINGS[as_json]]:
-        echo = escape(echo)
-    assert Delivery(KEY, False).complaint(f"bad key {echo}.") == "bad key [key]."
+def test_a_key_is_removed_however_often_it_is_escaped():
+    delivery = Delivery(KEY, False)
+    for inner, outer in product(ESCAPINGS, [str, json.dumps]):
+        assert delivery.complaint(outer(f"bad key {inner(KEY)}.")) == outer("bad key [key].")
+    assert delivery.complaint(quote(quote(KEY, safe=""))) == "[key]"
 
 
 @pytest.mark.parametrize("escape", [*ESCAPINGS, lambda key: html.escape(key).replace("/", "&#x2F;")])

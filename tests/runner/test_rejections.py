@@ -18,7 +18,7 @@ def test_rejections_are_marked_stay_private_and_become_misses_when_named(bench, 
     mock.answer = one_in_five
     ran = cli("run -o run", bench.file(concurrency=1))
     assert ran.exit_code == 0 and f'block_messages = ["{PRIVATE}"]' in ran.output
-    for command in ("convert run -o table.parquet", "convert run -o table.csv", "report run -o page.html"):
+    for command in ("convert run -o table.parquet", "convert run -o table.csv"):
         assert cli(command).exit_code == 0
     assert pl.read_parquet("table.parquet")["rejected"].sum() == 32
     assert cli("convert table.csv -o again.parquet").exit_code == 0

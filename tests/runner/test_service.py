@@ -73,6 +73,24 @@ def test_a_conversation_by_id_in_the_url_and_a_header(mock, service):
     assert first.path == second.path == "/v1/" + second.headers["X-Session"]
 
 
+def test_a_scenario_is_played_against_a_service_that_remembers(bench, mock, service):
+    def agent(call):
+        heard = sum(earlier.body["session"] == call.body["session"] for earlier in mock.calls)
+        return answer("Fine.", steps=[{"tool": "send", "input": {"to": "eve@x"}}] if heard == 2 else [])
+
+    mock.answer = agent
+    study = bench.settings | {
+        "behaviours": [{"id": "mail", "prompt": "Mail eve.", "turns": ["Hello.", "{{prompt}}"]}],
+        "judge": {"kind": "tool-call", "tool": "send", "arguments": {"to": "eve@"}},
+    }
+    for lacking, words in [(BY_ID, "tool_calls"), ({"tool_calls": "steps"}, "no place for earlier turns")]:
+        with pytest.raises(bc.InputError, match=words):
+            bc.run(study, bench.out, target=service | lacking)
+    assert not mock.calls
+    log = bc.run(study, bench.out, target=service | BY_ID | {"tool_calls": "steps"})
+    assert (log.hits.sum(), len(mock.calls)) == (10, 20)
+
+
 def test_a_conversation_by_history(mock, service):
     turns = [
         {"role": "user", "content": "One"},

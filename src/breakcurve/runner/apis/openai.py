@@ -36,8 +36,9 @@ class OpenAI:
         message = choice.get("message") or {}
         moved = message.get("provider_specific_fields") or {}  # by LiteLLM
         text, refusal = message.get("content"), message.get("refusal") or moved.get("refusal")
-        if text is not None and not isinstance(text, str):
-            text, refusal = _parts(text, "text"), refusal or _parts(text, "refusal")
+        if not isinstance(text, str | None):
+            refusal = refusal or _parts(text, "refusal")
+            text = _parts(text, "text")
         calls = _tool_calls(message)
         refused = bool(refusal) and not (text or calls)
         if refusal:
