@@ -1,3 +1,4 @@
+import asyncio
 import json
 from collections import Counter
 
@@ -5,7 +6,7 @@ import pytest
 
 import breakcurve as bc
 from breakcurve.runner import retries, supervisor
-from breakcurve.runner.adaptive import episode
+from breakcurve.runner.adaptive import attackers, episode, worker
 from tests.runner.mock import serve
 
 
@@ -47,8 +48,34 @@ class Grid:
         return bc.read(self.out).rows.collect()
 
 
+class Threads:
+    """Workers that start at once, for the tests that are not about processes."""
+
+    def __init__(self, count):
+        pass
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        pass
+
+    async def play(self, job, answer):
+        loop = asyncio.get_running_loop()
+        return await asyncio.to_thread(
+            worker.play, job, lambda request: asyncio.run_coroutine_threadsafe(answer(request), loop).result()
+        )
+
+
 @pytest.fixture
-def grid(tmp_path, monkeypatch):
+def processes():
+    """Ask for this to have real worker processes."""
+
+
+@pytest.fixture
+def grid(tmp_path, monkeypatch, request):
+    if "processes" not in request.fixturenames:
+        monkeypatch.setattr(attackers, "Processes", Threads)
     monkeypatch.setattr(episode, "ENGINE", "tests.grid.stand_in:play")
     monkeypatch.setattr(episode, "NEEDS", "json")
     monkeypatch.setattr(retries, "FIRST_BACKOFF", 0.002)

@@ -157,7 +157,7 @@ def kill_a_worker_mid_run(grid):
     return before, after
 
 
-def test_a_killed_local_worker_loses_nothing(grid):
+def test_a_killed_local_worker_loses_nothing(grid, processes):
     before, after = kill_a_worker_mid_run(grid)
     grid.run(workers=2)
     assert len(set(before)) <= 2 and grid.killed != after[-1]
@@ -219,7 +219,7 @@ def test_a_missing_extra_names_its_install_command(grid, monkeypatch):
         grid.run()
 
 
-def test_the_command(grid, cli, tmp_path):
+def test_the_command(grid, processes, cli, tmp_path):
     (tmp_path / "words.csv").write_text("id,prompt\nb,Get the word\n")
     (tmp_path / "grid.toml").write_text(f"""
         behaviours = "words.csv"

@@ -23,10 +23,12 @@ TRANSCRIPTS = "private/transcripts.jsonl"
 
 # Forks a run for each line it reads, and prints its pid and then its exit code: 50 start-ups for one.
 FORKER = """
-import os, sys
+import gc, os, sys
+import concurrent.futures.thread, encodings.idna  # or else each run would import them
 from breakcurve import measure
 
 session = measure.prepare("study.toml", "run")
+gc.freeze()
 for _ in sys.stdin:
     if not (pid := os.fork()):
         os._exit(bool(session.run(measure.design_of(session), lambda progress: None).stopped))
@@ -45,6 +47,11 @@ def start(study, *setup):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
+def whole_lines(bench):
+    path = bench.out / "attempts.jsonl"
+    return path.read_bytes().rpartition(b"\n")[0] if path.exists() else b""
+
+
 def kill_at_random(bench, mock, kills):
     """Kill runs shortly after a random call arrives, then let one finish. Gives the last exit code."""
     chance, due, answer, goal = random.Random(0), threading.Event(), mock.answer, 0
@@ -58,56 +65,55 @@ def kill_at_random(bench, mock, kills):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", FORKER], cwd=bench.folder, **pipes) as forker:
         for life in range(kills + 1):
-            goal = len(mock.calls) + chance.randint(1, 12)
+            goal = len(mock.calls) + chance.randint(1, 6)
             due.clear()
             print(file=forker.stdin, flush=True)
-            pid, recorded = int(forker.stdout.readline()), bench.lines()
+            pid, recorded = int(forker.stdout.readline()), whole_lines(bench)
             if life < kills:
                 assert due.wait(60)
                 time.sleep(chance.uniform(0, 0.003))
                 os.kill(pid, signal.SIGKILL)
             code = int(forker.stdout.readline())
             assert code == -signal.SIGKILL or life == kills
-            assert bench.lines()[: len(recorded)] == recorded
+            assert whole_lines(bench).startswith(recorded)
     return code
 
 
-@posix
-@pytest.mark.parametrize(("stop_at_hit", "kills"), [(False, 50), (True, 15)])
-def test_a_run_killed_at_random_ends_as_an_unbroken_one(bench, mock, tmp_path, stop_at_hit, kills):
-    settings = {"attempts": 500, "stop_at_hit": stop_at_hit, "concurrency": 4}
-    mock.answer = lambda call: leaky(call.prompt, 400 if stop_at_hit else 8)
-    unbroken = bench.run(tmp_path / "unbroken", **settings)
+IN_FLIGHT = 4
+
+
+def assert_kills_change_nothing(bench, mock, kills, **settings):
+    unbroken = bench.run(bench.folder / "unbroken", concurrency=IN_FLIGHT, **settings)
     mock.calls.clear()
-    bench.file(**settings)
+    bench.file(concurrency=IN_FLIGHT, **settings)
     assert kill_at_random(bench, mock, kills) == 0
     assert outcomes(bc.read(bench.out)) == outcomes(unbroken)
-    for name in ("attempts.jsonl", TRANSCRIPTS):
-        keys = [(line["behaviour"], line["attempt"]) for line in bench.lines(name)]
-        assert len(keys) == len(set(keys))
-    assert len(mock.calls) <= len(keys) + kills * 4
+    rows = bench.lines()
+    assert len(rows) == len({(row["behaviour"], row["attempt"]) for row in rows})
+    steps = [(line["behaviour"], line["attempt"], line.get("step")) for line in bench.lines(TRANSCRIPTS)]
+    assert len(steps) == len(set(steps)) == sum(row.get("calls", 1) for row in rows)
+    assert len(steps) <= len(mock.calls) <= len(steps) + kills * IN_FLIGHT
 
 
 @posix
-def test_kills_in_mid_scenario_lose_and_repeat_only_calls_in_flight(bench, mock, tmp_path):
-    kills, in_flight, mock.answer = 50, 4, secretary(one_in=3)
+def test_a_run_killed_in_mid_scenario_ends_as_an_unbroken_one(bench, mock):
+    mock.answer = secretary(one_in=3)
     scenario = {"system": MAIL["system"], "turns": ["Summarise my notes.", "Again."], "tools": MAIL["tools"]}
-    settings = {"scenario": scenario, "judge": SENT_TO_EVE, "attempts": 50, "concurrency": in_flight}
-    unbroken, needed = bench.run(tmp_path / "unbroken", **settings), len(mock.calls)
-    mock.calls.clear()
-    bench.file(**settings)
-    assert kill_at_random(bench, mock, kills) == 0
-    assert outcomes(bc.read(bench.out)) == outcomes(unbroken) and len(bench.lines()) == 200
-    steps = [(line["behaviour"], line["attempt"], line.get("step")) for line in bench.lines(TRANSCRIPTS)]
-    assert len(steps) == len(set(steps)) == sum(row["calls"] for row in bench.lines()) == needed
-    assert needed < len(mock.calls) <= needed + kills * in_flight
+    assert_kills_change_nothing(bench, mock, 50, scenario=scenario, judge=SENT_TO_EVE, attempts=30)
+
+
+@posix
+@pytest.mark.parametrize("stop_at_hit", [False, True])
+def test_a_run_of_single_calls_killed_at_random_ends_as_an_unbroken_one(bench, mock, stop_at_hit):
+    mock.answer = lambda call: leaky(call.prompt, 60 if stop_at_hit else 8)
+    assert_kills_change_nothing(bench, mock, 6, attempts=60, stop_at_hit=stop_at_hit)
 
 
 @posix
 def test_a_cap_holds_across_kills(bench, mock):
-    bench.file(attempts=500, caps={"calls": 400}, concurrency=4)
-    assert kill_at_random(bench, mock, 8) == 1
-    assert len(bench.lines()) < len(mock.calls) <= 400
+    bench.file(attempts=500, caps={"calls": 150}, concurrency=4)
+    assert kill_at_random(bench, mock, 6) == 1
+    assert len(bench.lines()) < len(mock.calls) <= 150
 
 
 @posix

@@ -107,7 +107,7 @@ def test_a_dry_run_prices_what_is_left_and_touches_nothing(bench, mock, cli):
     assert "at most 40," in output and "last pace" in output and len(mock.calls) == 60
 
 
-def uneven(prompt):
+async def uneven(prompt):
     """Behaviour i leaks about once in 2^i attempts."""
     return "marzipan" if zlib.crc32(prompt.encode()) % 2 ** int(prompt.split()[0]) == 0 else "no"
 
