@@ -69,14 +69,18 @@ def _lines(progress: Progress) -> list[str]:
         done += f", at most {progress.remaining:,} to go"
         if progress.pace and not progress.stopped:
             done += f" ({_duration(progress.remaining / progress.pace)} at {progress.pace:,.1f} a second)"
-    observed = [f"ASR@{n:,} on this list so far: {asr:.1%}" for n, asr in filter(None, [progress.observed])]
-    return [done, *observed, f"Spent: {_spend(progress.spent)}"]
+    lines = [done]
+    if progress.observed:
+        n, asr = progress.observed
+        lines.append(f"ASR@{n:,} on this list so far: {asr:.1%}")
+    return [*lines, f"Spent: {_spend(progress.spent)}"]
 
 
 def summary(progress: Progress) -> str:
     lines = _lines(progress)
     if progress.errors:
-        lines.append("Errors are not misses. The same command retries them.")
+        but = ", except requests that the server turned down" if progress.advice else ""
+        lines.append(f"Errors are not misses. The same command retries them{but}.")
     if progress.advice:
         lines.append(printable(f"The target rejected some requests. {progress.advice}"))
     return "\n".join(lines)
@@ -98,12 +102,18 @@ def quotation(quote: Quote) -> str:
         if (cap := getattr(quote.caps, name)) is not None and so_far + (getattr(quote, name) or 0) > cap
     ]
     rows = [f"{name:<10}{figure}" for name, figure in figures.items()]
-    return "\n".join(["Dry run: nothing was called or written.", *rows, *capped, *quote.assumptions])
+    return "\n".join(
+        ["Dry run: nothing was called or written.", *rows, *capped, *map(printable, quote.assumptions)]
+    )
 
 
 def _spend(spend: Spend) -> str:
-    words = [counted(spend.calls, "call"), spend.tokens and f"{spend.tokens:,} tokens"]
-    return ", ".join(word for word in [*words, spend.cost and f"cost {_money(spend.cost)}"] if word)
+    words = [counted(spend.calls, "call")]
+    if spend.tokens:
+        words.append(f"{spend.tokens:,} tokens")
+    if spend.cost:
+        words.append(f"cost {_money(spend.cost)}")
+    return ", ".join(words)
 
 
 def _money(amount: float) -> str:
