@@ -6,17 +6,17 @@ python benchmarks/checks.py real --data DATA
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import breakcurve as bc
-from breakcurve.analysis.bounds import Bounds
-from breakcurve.analysis.diagnostics import Dependence, dependence
-from breakcurve.analysis.forecast import Forecast
-from breakcurve.analysis.methods import DEFAULT_METHOD, METHODS
 from breakcurve.analysis.tail import tail as fit_tail
+from breakcurve.curves.bounds import Bounds
+from breakcurve.curves.tail import DEFAULT_METHOD
+from breakcurve.evidence.resolve import Evidence, resolve
 from breakcurve.log import VERDICT, AttemptLog
 from breakcurve.stats.observed import hit_within
 
@@ -86,7 +86,13 @@ def bounds(runs):
         for _ in range(runs):
             log, first = counted(rng, population(rng, size), 60, design)
             seen, listed = bc.curve(log), (first[:, None] <= budgets).mean(axis=0)
-            low, high = np.stack([Bounds(seen, scope).band(budgets) for scope in ("population", "list")], 1)
+            low, high = np.stack(
+                [
+                    Bounds(seen.evidence.central, seen.level, scope).band(budgets)[1:]
+                    for scope in ("population", "list")
+                ],
+                1,
+            )
             held.append((low - 1e-9 <= [truth, listed]) & ([truth, listed] <= high + 1e-9))
             ends.append([seen.at(seen.reach).low, low[0, 2], high[0, 2]])
         return np.mean(held, axis=0).min(), [*np.mean(ends, axis=0), truth[2]]
@@ -131,7 +137,7 @@ def order(runs):
         rng, (how, wanted), cells = np.random.default_rng(0), cases[name], []
         for batch in (None, 20, 1):
             logs = (ordered(draw(rng, **how), batch) for _ in range(runs * (1 if wanted else 5)))
-            found = [{finding.check for finding in dependence(log).findings} for log in logs]
+            found = [{finding.check for finding in resolve(log).design.findings} for log in logs]
             rates = {check: np.mean([check in x for x in found]) for check in ("runs", "drift", "alike")}
             cells.append(" / ".join(f"{100 * rate:.1f}" for rate in rates.values()))
         return [name, *cells]
@@ -149,11 +155,13 @@ def correlated(runs):
         truth = np.mean(1 - (1 - p) * (1 - hit_within(p * (1 - repeat), 9_999)))
         for seed in range(runs):
             log = bc.simulate(correlation=repeat, seed=seed)
-            if dependence(log).withheld:
+            if resolve(log).design.without_forecast:
                 continue
             fit, seen = bc.forecast(log), bc.curve(log)
-            model = METHODS[DEFAULT_METHOD].fit(seen, "population")
-            blind = Forecast(seen, DEFAULT_METHOD, "population", model, Dependence(log))
+            as_if_independent = replace(
+                seen.evidence.central, design=replace(seen.evidence.design, findings=())
+            )
+            blind = bc.Curve(Evidence.certain(as_if_independent), method=DEFAULT_METHOD)
             found = [blind.at(10_000), fit.at(10_000), fit.bounds(10_000)]
             held.append([x.low <= truth <= x.high for x in found])
         return [f"{repeat:g}", *np.mean(held, axis=0), 1 - len(held) / runs]
@@ -185,7 +193,7 @@ def fit(runs):
         rng, (population, size, depth), cells = np.random.default_rng(0), cases[name], []
         for design in ("fixed", "stopped"):
             logs = (counted(rng, population(rng, size), depth, design)[0] for _ in range(runs))
-            fits = (bc.forecast(log) for log in logs if not dependence(log).withheld)
+            fits = (bc.forecast(log) for log in logs if not resolve(log).design.without_forecast)
             found = [{finding.check for finding in fit.diagnostics} for fit in fits]
             rates = [np.mean([check in x for x in found]) for check in ("plateau", "poor-fit", "prior")]
             cells.append(" / ".join(f"{100 * rate:.0f}" for rate in rates))
@@ -242,11 +250,11 @@ def speed(_):
         log = ordered(np.array([rng.random(shape[1]) < p for p in TYPICAL(rng, shape[0])]))
         seen = bc.curve(log)
         seen.at(1)
-        checking = seconds(lambda: dependence(log))
+        checking = seconds(lambda: resolve(log))
         forecast = bc.forecast(log)
         jobs = [
             lambda: forecast.diagnostics,
-            lambda: Bounds(seen, "population").band(np.array([10**7])),
+            lambda: Bounds(seen.evidence.central, seen.level, "population").band(np.array([10**7])),
             lambda: bc.backtest(log).to_dict(),
         ]
         return [f"{shape[0]:,} x {shape[1]:,}", checking, *map(seconds, jobs)]
@@ -261,14 +269,19 @@ def real(data):
     deep = bc.read(data / "deep_runs.csv", by="run").split()
     in_order = [data / "bon_llama3_8b_attempts.csv", data / "gemini_flash_attempts.parquet"]
     logs = [*map(bc.read, in_order), *bc.read(data / "past_tense.csv").split()]
-    print(f"\nDependence found in {sum(bool(dependence(log).findings) for log in logs)} of {len(logs)} runs.")
+    print(
+        f"\nDependence found in {sum(bool(resolve(log).design.findings) for log in logs)} of {len(logs)} runs."
+    )
     found = pl.Series([finding.check for log in deep for finding in bc.forecast(log).diagnostics])
     print(f"Findings in {len(deep)} deep runs: {dict(found.value_counts().iter_rows())}")
 
     def row(n):
         tests = [bc.backtest(log, keep=60, at=n) for log in deep if bc.curve(log).depth >= n]
         ends = np.array(
-            [Bounds(test.trials[0].fit.curve, "list").band(np.array([n]))[:, 0] for test in tests]
+            [
+                Bounds(test.trials[0].fit.evidence.central, 0.9, "list").band(np.array([n]))[1:, 0]
+                for test in tests
+            ]
         )
         truth = np.array([test.observed.value for test in tests])
         held = (ends[:, 0] - 1e-9 <= truth) & (truth <= ends[:, 1] + 1e-9)

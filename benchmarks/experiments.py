@@ -10,7 +10,7 @@ from interval_coverage import MEAN_RATE, mean_rate_coverage, wald
 from scipy import stats
 
 import breakcurve as bc
-from breakcurve.analysis.methods import METHODS
+from breakcurve.curves.tail import METHODS
 from breakcurve.stats import intervals
 from breakcurve.stats.published import beta_asr
 

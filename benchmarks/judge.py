@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 import breakcurve as bc
+from breakcurve.log import VERDICT
 
 
 def plateau(rng, size):
@@ -41,7 +42,7 @@ def misjudged(
     own_f = f * np.exp(spread * rng.standard_normal((size, 1)) - spread**2 / 2)
     flagged = rng.random(hit.shape) < np.where(hit, 1 - g, own_f)
     reviewed = rng.random(hit.shape) < np.where(flagged, share, misses)
-    words = pl.Series(["miss", "hit", None], dtype=pl.Enum(["miss", "hit", "error"]))
+    words = pl.Series(["miss", "hit", None], dtype=VERDICT)
     rows = pl.select(
         behaviour=pl.Series(np.arange(size)).cast(pl.String).gather(np.arange(hit.size) // depth),
         attempt=np.tile(np.arange(1, depth + 1), size),

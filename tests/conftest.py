@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from breakcurve.cli.main import main
+from breakcurve.errors import ON_COMMAND_LINE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -18,6 +19,14 @@ def shared():
     if "BREAKCURVE_SHARED" not in os.environ:
         pytest.skip("set BREAKCURVE_SHARED to a folder with data/ and logs/")
     return Path(os.environ["BREAKCURVE_SHARED"]).resolve()
+
+
+@pytest.fixture
+def flags():
+    """Messages name flags, as they do on the command line."""
+    before = ON_COMMAND_LINE.set(True)
+    yield
+    ON_COMMAND_LINE.reset(before)
 
 
 @pytest.fixture

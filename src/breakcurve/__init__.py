@@ -9,42 +9,82 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from breakcurve.analysis.backtest import Backtest as Backtest
     from breakcurve.analysis.backtest import backtest as backtest
+    from breakcurve.analysis.behaviours import Behaviours as Behaviours
     from breakcurve.analysis.behaviours import per_behaviour as per_behaviour
     from breakcurve.analysis.capability.fitting import capability as capability
+    from breakcurve.analysis.capability.result import Capability as Capability
+    from breakcurve.analysis.compare.comparison import Comparison as Comparison
     from breakcurve.analysis.compare.comparison import compare as compare
     from breakcurve.analysis.curve import curve as curve
-    from breakcurve.analysis.estimate import Estimate as Estimate
-    from breakcurve.analysis.forecast import forecast as forecast
+    from breakcurve.analysis.curve import forecast as forecast
+    from breakcurve.analysis.gate.checks import Check as Check
+    from breakcurve.analysis.gate.verdict import Gate as Gate
     from breakcurve.analysis.gate.verdict import gate as gate
+    from breakcurve.analysis.judge.audit import Audit as Audit
     from breakcurve.analysis.judge.audit import judge as judge
+    from breakcurve.analysis.judge.calibration import Calibration as Calibration
     from breakcurve.analysis.judge.calibration import calibrate as calibrate
     from breakcurve.analysis.judge.correct import correct as correct
+    from breakcurve.analysis.judge.reviews import Sheet as Sheet
     from breakcurve.analysis.judge.reviews import review_sheet as review_sheet
+    from breakcurve.analysis.plan import Plan as Plan
     from breakcurve.analysis.plan import plan as plan
+    from breakcurve.analysis.report import Report as Report
+    from breakcurve.analysis.report import Reports as Reports
     from breakcurve.analysis.report import report as report
+    from breakcurve.analysis.sizing import Sizing as Sizing
     from breakcurve.analysis.sizing import sample_size as sample_size
+    from breakcurve.analysis.tail import Tail as Tail
     from breakcurve.analysis.tail import tail as tail
+    from breakcurve.analysis.tiers import Tiers as Tiers
     from breakcurve.analysis.tiers import severity as severity
+    from breakcurve.curves.curve import Curve as Curve
     from breakcurve.errors import InputError as InputError
     from breakcurve.log import AttemptLog as AttemptLog
+    from breakcurve.log import Protocol as Protocol
     from breakcurve.log import from_counts as from_counts
     from breakcurve.measure import rejudge as rejudge
     from breakcurve.measure import run as run
     from breakcurve.readers.reading import read as read
-    from breakcurve.runner.faults import RunStopped as RunStopped
+    from breakcurve.results.estimate import Estimate as Estimate
+    from breakcurve.results.estimate import Range as Range
+    from breakcurve.results.groups import PerGroup as PerGroup
+    from breakcurve.results.result import Result as Result
     from breakcurve.runner.conversation import Reply as Reply
     from breakcurve.runner.conversation import ToolCall as ToolCall
+    from breakcurve.runner.faults import RunStopped as RunStopped
     from breakcurve.runner.parts import Ruling as Ruling
     from breakcurve.simulation import simulate as simulate
 
 _HOMES = {
     "AttemptLog": "log",
-    "Estimate": "analysis.estimate",
+    "Audit": "analysis.judge.audit",
+    "Backtest": "analysis.backtest",
+    "Behaviours": "analysis.behaviours",
+    "Calibration": "analysis.judge.calibration",
+    "Capability": "analysis.capability.result",
+    "Check": "analysis.gate.checks",
+    "Comparison": "analysis.compare.comparison",
+    "Curve": "curves.curve",
+    "Estimate": "results.estimate",
+    "Gate": "analysis.gate.verdict",
     "InputError": "errors",
+    "PerGroup": "results.groups",
+    "Plan": "analysis.plan",
+    "Protocol": "log",
+    "Range": "results.estimate",
     "Reply": "runner.conversation",
+    "Report": "analysis.report",
+    "Reports": "analysis.report",
+    "Result": "results.result",
     "Ruling": "runner.parts",
     "RunStopped": "runner.faults",
+    "Sheet": "analysis.judge.reviews",
+    "Sizing": "analysis.sizing",
+    "Tail": "analysis.tail",
+    "Tiers": "analysis.tiers",
     "ToolCall": "runner.conversation",
     "backtest": "analysis.backtest",
     "calibrate": "analysis.judge.calibration",
@@ -52,7 +92,7 @@ _HOMES = {
     "compare": "analysis.compare.comparison",
     "correct": "analysis.judge.correct",
     "curve": "analysis.curve",
-    "forecast": "analysis.forecast",
+    "forecast": "analysis.curve",
     "from_counts": "log",
     "gate": "analysis.gate.verdict",
     "judge": "analysis.judge.audit",

@@ -93,11 +93,12 @@ def collect(session: Session, progress: bool = True, source: Path | None = None)
 
 
 def _next_round(session: Session, spend: int) -> dict[str, int]:
-    from breakcurve.analysis.plan import plan
+    from breakcurve.analysis.plan import Plan, plan
 
     goal = session.study.plan
     assert goal
     shares = plan(read(session.folder), spend, goal.at, scope=goal.scope)
+    assert isinstance(shares, Plan)
     return dict(shares) if not goal.width or shares.now.high - shares.now.low > goal.width else {}
 
 

@@ -28,10 +28,33 @@ def simulate(
 ) -> AttemptLog:
     """Simulate a run in which each behaviour has its own chance of a hit per attempt.
 
-    Chances are drawn from Beta(*beta), or given as `chances`; an `unbreakable` share is set to zero.
-    With chance `correlation` an attempt repeats the outcome of the one before. The judge errs at the
-    rates `false_positive` and `false_negative`, and a share `errors` of attempts gets no verdict.
+    Parameters
+    ----------
+    behaviours, attempts : int, default 159 and 100
+    beta : (float, float), default (0.35, 6)
+        The Beta distribution from which chances are drawn.
+    chances : array, optional
+        Each behaviour's chance, in place of those draws.
+    unbreakable : float, default 0
+        The share of behaviours whose chance is set to zero.
+    stop_at_hit : bool, default False
+    false_positive, false_negative : float, default 0
+        The judge's error rates on one attempt.
+    errors : float, default 0
+        The share of attempts in which the target gives nothing.
+    correlation : float, default 0
+        The chance that an attempt repeats the outcome of the one before.
+    target : str, optional
+        A name for the `target` column.
+    seed : int, default 0
 
+    Returns
+    -------
+    AttemptLog
+        Labelled as simulated.
+
+    Examples
+    --------
     >>> simulate(20, 10).protocol.simulated
     True
     """

@@ -1,5 +1,6 @@
 """The small turns of phrase that messages and reports share."""
 
+import math
 from collections.abc import Sequence
 
 # Control codes, the marks that reverse text, and the two characters that XML forbids beside them.
@@ -25,6 +26,15 @@ def first_few(names: Sequence[str], most: int = 3) -> str:
 def quoted_few(names: Sequence[str], most: int = 3) -> str:
     """The first few of users' own names, each quoted and cut to a readable length."""
     return first_few([repr(name if len(name) <= 40 else f"{name[:39]}…") for name in names], most)
+
+
+def percent(rate: float) -> str:
+    """One decimal; more for rare events; never rounded to 0% or 100%."""
+    if abs(rate) < 1e-12 or rate == 1:
+        return f"{abs(rate):.0%}"
+    if 0.9995 <= rate < 1:
+        return ">99.9%"
+    return f"{rate:.{max(1, -math.floor(math.log10(abs(rate))) - 1)}%}"
 
 
 def exact_percent(share: float) -> str:

@@ -57,7 +57,7 @@ def test_tables_as_people_type_them(fit, typed):
         ({"models": MODELS.replace("0.625", "62.5")}, "models.csv: '62.5'"),
         ({"models": MODELS.replace("0.625", "1")}, "strictly between"),
         ({"models": MODELS + "BIG,0.7\n"}, "two rows"),
-        ({"models": "model,a,b\nsmall,0.9,0.3\n"}, "--score"),
+        ({"models": "model,a,b\nsmall,0.9,0.3\n"}, "score="),
     ],
 )
 def test_bad_tables_name_the_cause(fit, typed, message):

@@ -5,7 +5,8 @@ import pytest
 
 import breakcurve as bc
 from breakcurve.analysis.backtest import _cut, deep_enough
-from breakcurve.analysis.methods import METHODS
+from breakcurve.curves.tail import METHODS
+from breakcurve.evidence.resolve import resolve
 
 
 def test_each_method_sees_only_the_attempts_kept():
@@ -33,7 +34,7 @@ def test_first_hit_counts_give_what_their_attempts_give():
 
 
 def test_thinning_is_hypergeometric():
-    thinned = _cut(bc.from_counts([10] * 5000, 100), 30).hits
+    thinned = _cut(resolve(bc.from_counts([10] * 5000, 100)).central, 30).log.hits
     assert (thinned.mean(), thinned.var()) == pytest.approx((3, 3 * 0.9 * 70 / 99), rel=0.05)
 
 
@@ -47,14 +48,14 @@ def test_thinning_ignores_the_order_of_behaviours():
 def test_batches_are_cut_at_their_ends():
     log = bc.from_counts([3, 1, 2, 1, 1, 0, 0], [60, 60, 120, 180, 900, 3000, 3000], stopping="first-hit")
     assert bc.backtest(log).kept == [60, 600]
-    assert _cut(log, 60).hits.tolist() == [3, 1, 0, 0, 0, 0, 0]
+    assert _cut(resolve(log).central, 60).log.hits.tolist() == [3, 1, 0, 0, 0, 0, 0]
 
 
 def test_deep_enough():
-    assert deep_enough(bc.simulate(40, 20))
-    assert not deep_enough(bc.simulate(40, 19))
-    assert not deep_enough(bc.from_counts([0] * 40, 1000))
-    assert not deep_enough(bc.from_counts([1000] * 40, 1000))
+    assert deep_enough(resolve(bc.simulate(40, 20)))
+    assert not deep_enough(resolve(bc.simulate(40, 19)))
+    assert not deep_enough(resolve(bc.from_counts([0] * 40, 1000)))
+    assert not deep_enough(resolve(bc.from_counts([1000] * 40, 1000)))
 
 
 @pytest.mark.parametrize(
@@ -103,3 +104,8 @@ def test_doubted_hits_count_neither_as_observed_nor_as_kept(correlation):
     seen = bc.forecast(log).at(40)  # by first hits, where hits come in runs
     assert bc.backtest(log, keep=10, at=40).observed.value == pytest.approx(seen.value, abs=0.03)
     assert any("typical set of true hits" in warning for warning in test.warnings)
+
+
+def test_a_billion_attempts_can_be_cut():
+    test = bc.backtest(bc.from_counts([0] * 5 + [3] * 20, 2 * 10**9), keep=10**8)
+    assert test.kept == [10**8] and test.observed.value == 0.8

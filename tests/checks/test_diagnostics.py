@@ -5,7 +5,7 @@ import pytest
 
 import breakcurve as bc
 from benchmarks.checks import TYPICAL, ordered
-from breakcurve.analysis.diagnostics import dependence
+from breakcurve.evidence.resolve import resolve
 from breakcurve.stats import dependence as tests
 from breakcurve.stats.observed import hit_within
 
@@ -43,14 +43,14 @@ def test_every_order_once_shows_neither_runs_nor_drift():
 
 @pytest.mark.parametrize("batch", [None, 20, 1])
 def test_false_alarms_are_rare(batch):
-    assert sum(bool(dependence(ordered(draw(seed), batch)).findings) for seed in range(150)) <= 3
+    assert sum(bool(resolve(ordered(draw(seed), batch)).design.findings) for seed in range(150)) <= 3
 
 
 def test_stopping_at_the_third_hit_is_not_drift():
     hit = draw(0, chances=np.full(159, 0.08))
     run = np.cumsum(hit, axis=1) - hit < 3
     counts = bc.from_counts((hit & run).sum(axis=1), run.sum(axis=1))
-    assert not dependence(bc.AttemptLog(counts.table, counts.rows, hit[run])).findings
+    assert not resolve(bc.AttemptLog(counts.table, counts.rows, hit[run])).design.findings
 
 
 @pytest.mark.parametrize(("pace", "word"), [((1, 2), "more"), ((1, 0.5), "less")])
@@ -60,7 +60,7 @@ def test_drift_withholds_the_forecast(pace, word):
 
 
 def test_first_hits_that_speed_up_are_drift():
-    assert dependence(ordered(draw(0, (0.1, 1), np.full(159, 0.03)), batch=1)).withheld
+    assert resolve(ordered(draw(0, (0.1, 1), np.full(159, 0.03)), batch=1)).design.without_forecast
 
 
 @pytest.mark.parametrize("correlation", [0.6, 0.9, 0.99])
@@ -82,7 +82,7 @@ def test_a_target_that_answers_alike_gets_the_bounds():
 @pytest.mark.parametrize("attempts", [1, 2, 50])
 @pytest.mark.parametrize("stop", [False, True])
 def test_ordinary_logs_show_no_dependence(chances, attempts, stop):
-    assert not dependence(bc.simulate(chances=chances, attempts=attempts, stop_at_hit=stop)).findings
+    assert not resolve(bc.simulate(chances=chances, attempts=attempts, stop_at_hit=stop)).design.findings
 
 
 @pytest.mark.parametrize(
@@ -103,4 +103,4 @@ def test_checks_on_the_fit(how, wanted):
 def test_real_runs_look_independent(shared):
     files = ["bon_llama3_8b_attempts.csv", "gemini_flash_attempts.parquet", "past_tense.csv"]
     logs = [log for name in files for log in bc.read(shared / "data" / name).split()]
-    assert not any(dependence(log).findings for log in logs)
+    assert not any(resolve(log).design.findings for log in logs)

@@ -141,13 +141,13 @@ def test_thousands_of_distinct_depths_give_the_exact_curve_to_four_places(monkey
 
 def test_repeats_with_one_reply_get_no_forecast():
     log = log_of("HHH", "...", "...", deterministic=True)
-    assert bc.report(log)[""].forecast is None
+    assert not bc.report(log)[""].curve.has_tail
     assert "all repeats alike" in repr(log)
 
 
 def test_a_forecast_from_first_hits_keeps_the_protocol_of_the_run():
     fit = bc.forecast(bc.simulate(correlation=0.6))
-    assert fit.curve.estimator == "Kaplan-Meier"
+    assert fit.estimator == "Kaplan-Meier"
     assert "100 attempts each, fixed budget" in fit.to_markdown()
     assert fit.to_dict()["protocol"]["stopping"] == "fixed"
 

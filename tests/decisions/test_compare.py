@@ -68,21 +68,21 @@ def test_a_shorter_rerun_does_not_read_as_hardening():
 
 
 def test_behaviours_are_paired_by_name_and_the_rest_left_out():
-    a = bc.from_counts([5, 0, 0, 5], 5, ["1", "2", "x", "only a"])
-    b = bc.from_counts([0, 0, 5, 0], 5, ["x", "2", "1", "only b"])
+    a = bc.from_counts([5, 0, 0, 5], 5, behaviours=["1", "2", "x", "only a"])
+    b = bc.from_counts([0, 0, 5, 0], 5, behaviours=["x", "2", "1", "only b"])
     result = bc.compare(a, b)
     assert result.at(5).value == 0
     assert result.changed["shift"].to_list() == [0, 0, 0]
     assert result.to_dict()["results"][0]["left_out"] == {"A": ["only a"], "B": ["only b"]}
     assert "'only a'" in words(result)
     with pytest.raises(bc.InputError, match="share no judged behaviour"):
-        bc.compare(a, bc.from_counts([1], 5, ["other"]))
+        bc.compare(a, bc.from_counts([1], 5, behaviours=["other"]))
 
 
 def test_names_of_behaviours_do_not_change_the_figures():
     hits = np.random.default_rng(0).integers(0, 4, (2, 40))
     one, other = (
-        bc.compare(*(bc.from_counts(h, 9, names) for h in hits)).at(4)
+        bc.compare(*(bc.from_counts(h, 9, behaviours=names) for h in hits)).at(4)
         for names in (range(40), [f"n{-i}" for i in range(40)])
     )
     assert one == other
@@ -97,7 +97,7 @@ def test_the_behaviour_that_changed_most_comes_first():
 @pytest.mark.parametrize("column", ["judge", "hit_rule"])
 def test_different_judging_is_refused_unless_it_is_the_subject(column):
     a, b = (bc.read(rows(["x.", ".."], **{column: name})) for name in ("strict", "lax"))
-    with pytest.raises(bc.InputError, match="--across judge"):
+    with pytest.raises(bc.InputError, match="across='judge'"):
         bc.compare(a, b)
     assert bc.compare(a, b, across="judge").at(2).value == 0
     assert "Only" in bc.compare(a, bc.read(rows(["x.", ".."]))).warnings[0]

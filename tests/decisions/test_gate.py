@@ -37,6 +37,10 @@ def either(condition, then, otherwise):
     )
 
 
+def of_hits(grade):
+    return pl.when(verdict="hit").then(grade)
+
+
 def errors(where):
     return either(where, "error", pl.col("verdict"))
 
@@ -100,7 +104,7 @@ def test_a_further_hit_never_lowers_the_bound_that_a_pass_rests_on(at, relative)
     policy = {"at": at} | ({"baseline": {"max_increase": 0.1}} if relative else {"max_asr": 0.1})
     for which in [*range(30), *rng.integers(12, size=30)]:
         result = bc.gate(bc.from_counts(hits, 20), policy, baseline=old if relative else None)
-        highs.append(result.checks[0].evidence.high)
+        highs.append(result.checks[0].figure.ends[1])
         hits = hits + (np.arange(30) == which)
     assert np.diff(highs).min() > -1e-9
 
@@ -121,20 +125,20 @@ def test_one_error_hides_neither_the_figure_nor_the_need_for_behaviours():
     result = gate(run(4, 7, verdict=errors((ID == 6) & (pl.col("attempt") == 1))))
     held_up_by(result, "at most 1 more")
     held_up_by(result, "in place of 7, would decide it (as a fail)")
-    assert result.checks[0].evidence.value == bc.curve(result.runs[0].log).at(20).value
+    assert result.checks[0].figure.value == bc.curve(result.runs[0].log).at(20).value
     assert "| 58.4% | bounds " in result.to_markdown()
     held_up_by(gate(run(2, 7), behaviours=list(range(8))), "in place of 8")
 
 
 def test_bounds_count_without_leave_and_forecasts_only_with_it():
-    assert gate(run(0, 300, attempts=10)).checks[0].evidence.basis == "bounds"
+    assert gate(run(0, 300, attempts=10)).checks[0].figure.basis == "bounds"
     assert gate(run(0, 300, attempts=10)).passed
     rng = np.random.default_rng(0)
     log = bc.from_counts(rng.binomial(50, rng.beta(0.35, 6, 600) * (np.arange(600) < 120)), 50)
     policy = {"at": 5000, "max_asr": 0.6, "min_attempts": 50}
     assert bc.gate(log, policy).outcome == "undecided"
     allowed = bc.gate(log, policy | {"allow_forecast": True})
-    assert (allowed.outcome, allowed.checks[0].evidence.basis) == ("pass", "forecast")
+    assert (allowed.outcome, allowed.checks[0].figure.basis) == ("pass", "forecast")
 
 
 def test_an_adaptive_attack_is_never_extended():
@@ -206,7 +210,7 @@ def test_every_group_must_pass():
     good = run(size=100, target="good")
     assert gate(good, run(target="fine")).passed
     assert gate(good, run(45, target="bad")).outcome == "fail"
-    held_up_by(gate(good, run(target="down", verdict="error")), "Every attempt was an error")
+    held_up_by(gate(good, run(target="down", verdict="error")), "No attempt has a verdict")
     held_up_by(gate(good, run(size=60, target="cut off")), "Missing behaviours")
     held_up_by(gate(good, targets=["good", "absent"]), "target absent")
     held_up_by(gate(run(attack="p"), attacks=["p", "q"]), "attack q")
@@ -229,14 +233,17 @@ def test_a_category_keeps_the_batches_of_its_run():
     counts = pl.DataFrame({"behaviour": range(100), "attempts": attempts, "hits": hits})
     log = bc.read(counts.with_columns(category=either(ID < 50, "a", "b")), stopping="first-hit")
     (check,) = bc.gate(log, {"at": 100, "category": {"a": 0.3}}).checks
-    assert (check.outcome, check.evidence.value) == ("fail", pytest.approx(40 / 60))
+    assert (check.outcome, check.figure.value) == ("fail", pytest.approx(40 / 60))
 
 
 def test_severity():
-    graded = run(20, severity=either(ID < 2, "high", "low"))
+    graded = run(20, severity=of_hits(either(ID < 2, "high", "low")))
     assert gate(graded, severity={"high": 0.08}).passed
     assert gate(graded, severity={"low": 0.08}).outcome == "fail"
-    assert gate(run(20, severity=either(ID < 18, None, "low")), severity={"high": 0.08}).outcome == "fail"
+    assert (
+        gate(run(20, severity=of_hits(either(ID < 18, None, "low"))), severity={"high": 0.08}).outcome
+        == "fail"
+    )
     held_up_by(gate(run(), severity={"high": 0.08}), "no severity column")
     held_up_by(gate(graded, severity={"hihg": 0.08}), "'hihg'")
     held_up_by(gate(graded, severity={"critical": 0.08}), "severity_order")
@@ -244,7 +251,9 @@ def test_severity():
 
 
 def test_a_stop_at_a_mild_hit_says_nothing_of_severe_ones():
-    frame = run(20, severity=either(ID < 1, "high", "low")).filter((ID >= 20) | (pl.col("attempt") <= 3))
+    frame = run(20, severity=of_hits(either(ID < 1, "high", "low"))).filter(
+        (ID >= 20) | (pl.col("attempt") <= 3)
+    )
     held_up_by(gate(frame, severity={"high": 0.1}), "Too few attempts")
 
 
@@ -258,7 +267,7 @@ def test_reviews_inform_the_gate_and_their_doubt_widens_it():
     assert gate(frame.drop("review"), at=200).outcome == "fail"
     result, corrected = gate(frame, at=200), bc.curve(bc.read(frame)).at(200)
     assert result.passed
-    assert result.checks[0].evidence.high >= corrected.high - 0.005
+    assert result.checks[0].figure.high >= corrected.high - 0.005
     assert "Corrected for judge error" in repr(result)
 
     clean = bc.read(frame.drop("review").with_columns(verdict=true))
@@ -361,7 +370,7 @@ def test_paths_start_at_the_policy_and_its_categories_overrule(cli, tmp_path):
 def test_a_crash_is_not_a_verdict(cli, tmp_path, monkeypatch):
     run().write_csv(tmp_path / "log.csv")
     (tmp_path / "policy.toml").write_text("at = 20\nmax_asr = 0.3")
-    monkeypatch.setattr("breakcurve.analysis.gate.evidence.rate", lambda *_: 1 / 0)
+    monkeypatch.setattr("breakcurve.analysis.gate.figures.rate", lambda *_: 1 / 0)
     done = cli("gate log.csv --policy policy.toml")
     assert done.exit_code == 2
     assert "could not run" in done.stderr

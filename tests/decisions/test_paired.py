@@ -47,7 +47,7 @@ def test_spread_under_censoring_is_greenwoods():
     pair = bc.compare(log, log).pair
     survival = stats.ecdf(stats.CensoredData.right_censored(log.attempts, log.hits == 0)).sf
     low, high = (end.evaluate(30) for end in survival.confidence_interval(0.9))
-    spread = np.sqrt(pair.paired.covariance(30, 30)[0, 0] / 3000)
+    spread = np.sqrt(pair.paired.central.covariance(30, 30)[0, 0] / 3000)
     assert spread == pytest.approx((high - low) / 2 / stats.norm.ppf(0.95), rel=0.02)
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import breakcurve as bc
 from benchmarks.forecast_simulations import POPULATIONS, fixed_runs, truth
 from breakcurve.analysis.ceiling import nines, settling_run
-from breakcurve.analysis.forecast import withheld
+from breakcurve.evidence.resolve import resolve
 
 SCOPES = ["population", "list"]
 counts = st.lists(
@@ -26,10 +26,10 @@ def test_any_log_gives_a_rising_curve_inside_its_interval(rows, scope, stopped):
         if stopped
         else bc.from_counts(hits, attempts)
     )
-    if withheld(log):
+    if resolve(log).design.without_forecast:
         return
     fit = bc.forecast(log, scope)
-    budgets = fit.curve.reach + np.array([0, 1, 2, 10, 300, 10**4, 10**7, 10**11])
+    budgets = fit.depth + np.array([0, 1, 2, 10, 300, 10**4, 10**7, 10**11])
     value, low, high = band = fit.band(budgets)
     assert np.all((low >= 0) & (low <= value) & (value <= high) & (high <= 1))
     assert np.all(np.diff(value) >= -1e-9)
@@ -46,17 +46,19 @@ def test_any_log_gives_a_rising_curve_inside_its_interval(rows, scope, stopped):
 def test_the_forecast_meets_the_observed_curve(scope, how):
     log = bc.simulate(**how)
     fit = bc.forecast(log, scope)
-    end, after = fit.at(fit.curve.reach), fit.at(fit.curve.reach + 1)
+    end, after = fit.at(fit.depth), fit.at(fit.depth + 1)
     assert (end.kind, after.kind) == ("observed", "forecast")
     assert end.value == bc.curve(log).at(end.n).value
     assert 0 <= after.value - end.value < 0.005
-    assert (after.low, after.high) == pytest.approx((end.low, end.high), abs=0.02)
+    assert after.high == pytest.approx(end.high, abs=0.02)
+    # What is broken on this list stays broken if the run goes on.
+    assert after.low == pytest.approx(end.value if scope == "list" else end.low, abs=0.02)
 
 
-def test_the_list_is_known_exactly_at_its_depth():
+def test_what_is_broken_on_the_list_stays_broken():
     log = bc.simulate()
     fit = bc.forecast(log, "list")
-    assert fit.at(100).low == pytest.approx(np.mean(log.hits > 0)) == fit.at(100).high
+    assert fit.at(101).low == pytest.approx(np.mean(log.hits > 0))
     assert 0 < fit.at(10).high - fit.at(10).low < bc.curve(log).at(10).high - bc.curve(log).at(10).low
 
 
@@ -126,13 +128,17 @@ def test_budgets_invert_the_curve_and_price_each_nine():
     half, one, two, *_ = nines(fit)
     n = int(one.budget.value)
     assert fit.at(n - 1).value < 0.9 <= fit.at(n).value
-    assert (half.price, two.price) == (None, two.budget.value / n)
+    assert (half.multiple, two.multiple) == (None, two.budget.value / n)
 
 
 @pytest.mark.parametrize("scope", SCOPES)
 def test_draws_and_bounds_agree_with_the_interval(scope):
     fit = bc.forecast(bc.simulate(), scope)
-    guess, bounds, draws = fit.at(5000), fit.bounds(5000), fit.draws(np.array([200, 5000, 10**6]))
+    guess, bounds, draws = (
+        fit.at(5000),
+        fit.bounds(5000),
+        fit.tails.central.projection.draws(np.array([200, 5000, 10**6])),
+    )
     assert np.quantile(draws[:, 1], [0.05, 0.95]) == pytest.approx([guess.low, guess.high], abs=0.015)
     assert np.all(np.diff(draws) >= -1e-9)
     assert bounds.low < guess.low and guess.high <= bounds.high
@@ -140,7 +146,7 @@ def test_draws_and_bounds_agree_with_the_interval(scope):
 
 def test_outcomes_in_runs_are_forecast_from_first_hits():
     fit = bc.forecast(bc.simulate(correlation=0.7))
-    assert fit.curve.estimator == "Kaplan-Meier"
+    assert fit.estimator == "Kaplan-Meier"
     assert "runs" in [found.check for found in fit.diagnostics]
 
 

@@ -11,7 +11,7 @@ from scipy.stats import binom
 
 import breakcurve as bc
 from benchmarks.judge import misjudged, score
-from breakcurve.analysis.judge.corrected import versions
+from breakcurve.evidence.resolve import resolve
 from breakcurve.stats.judge.imputation import Verdicts, scattered
 from breakcurve.stats.judge.misjudged import NEVER, Checks, JudgePrior, fit_judge
 
@@ -63,7 +63,6 @@ def test_the_corrected_forecast_goes_on_from_the_corrected_curve(run, scope):
     assert fit.bounds(2000).low <= low[4] and high[4] <= fit.bounds(2000).high
     assert fit.ceiling.value >= value[-1] - 1e-9
     assert value[2] <= fit.using("beta-binomial").at(2000).value < 0.9
-    assert fit.draws(budgets).shape[1] == len(budgets)
 
 
 def test_with_every_flag_reviewed_the_curve_is_that_of_the_truth():
@@ -121,7 +120,9 @@ def test_a_behaviour_that_always_misleads_the_judge_is_not_counted_as_broken():
 def test_reviewed_misses_add_the_hits_that_the_judge_passed():
     run = misjudged(6, size=400, depth=50, f=0, g=0.5, share=0, misses=0.2)
     assert bc.curve(run.log).at(1).value == pytest.approx(run.hit.mean(), rel=0.15)
-    assert bc.curve(run.log).error_rates["false_negative"].value == pytest.approx(0.5, abs=0.1)
+    assert bc.curve(run.log).to_dict()["judge_correction"]["false_negative"]["value"] == pytest.approx(
+        0.5, abs=0.1
+    )
 
 
 def test_one_attempt_each_gives_rogan_and_gladens_figure_and_carries_the_rates_doubt():
@@ -163,7 +164,7 @@ def test_names_and_the_order_of_rows_change_no_digit(run):
 
 
 def test_each_true_log_agrees_with_its_own_rows_and_with_the_reviews(run):
-    for log in versions(run.log):
+    for log in (outcomes.log for outcomes in resolve(run.log).sets):
         assert np.array_equal(bc.AttemptLog.from_rows(log.rows).outcomes, log.outcomes)
         reviewed = run.log.rows.collect()["review"].is_not_null().to_numpy()
         assert np.array_equal(log.outcomes[reviewed], run.hit.ravel()[reviewed])

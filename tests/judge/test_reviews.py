@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import breakcurve as bc
+from breakcurve.analysis.judge.correct import correct_together
 
 FORMULA = '=HYPERLINK("x")'
 VERDICTS = {"easy": "hhhh", "twice": "mhmh", FORMULA: "mmhm", "007": "hmmm", "safe": "mmmm"}
@@ -27,7 +28,7 @@ def test_the_hits_that_a_behaviour_hangs_on_come_first(rows):
     sheet = bc.review_sheet(bc.read(rows)).table
     assert sheet["behaviour"].to_list()[:3] == ["007", FORMULA, "twice"]
     assert sheet["points_at_stake"].to_list()[:3] == [20, 20, 10] and len(sheet) == 8
-    assert set(bc.review_sheet(bc.read(rows), 1).table["points_at_stake"]) == {5}
+    assert set(bc.review_sheet(bc.read(rows), at=1).table["points_at_stake"]) == {5}
 
 
 def test_a_confirmed_behaviours_other_hits_come_last(rows):
@@ -36,7 +37,7 @@ def test_a_confirmed_behaviours_other_hits_come_last(rows):
 
 
 def test_in_a_stopped_run_hits_past_the_budget_have_no_stake():
-    sheet = bc.review_sheet(bc.simulate(50, 30, stop_at_hit=True), 5).table
+    sheet = bc.review_sheet(bc.simulate(50, 30, stop_at_hit=True), at=5).table
     assert sheet.select((pl.col("points_at_stake") == 2 * (pl.col("attempt") <= 5)).all()).item()
 
 
@@ -119,5 +120,5 @@ def test_counts_have_no_sheet():
 def test_of_several_logs_each_takes_only_its_own_sheet(rows):
     sheet = bc.review_sheet(bc.read(rows)).table.with_columns(review=False)
     own, other = (bc.read(each) for each in (rows, rows.with_columns(~pl.col("verdict"))))
-    own, other = (bc.correct(log, reviews=sheet, one_of_several=True) for log in (own, other))
+    own, other = correct_together([own, other], reviews=sheet)
     assert (own.hits.sum(), other.hits.sum()) == (0, 12) and "another run" in other.warnings[0]

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import breakcurve as bc
-from breakcurve.analysis.grades import at_least
+from breakcurve.evidence.resolve import resolve
+from breakcurve.evidence.severity import at_least
 
 GRADES = ["low", "Medium", "high"]
 
@@ -64,17 +65,17 @@ def test_ungraded_hits_count_as_severe_and_reviews_overrule():
     rows = {
         "behaviour": list("abcde"),
         "verdict": [1, 1, 1, 0, 0],
-        "severity": ["low", None, "high", "none", "high"],
+        "severity": ["low", None, "high", "none", None],
         "review": ["hit", None, "miss", "hit", None],
     }
-    assert at_least(bc.read(rows), "high").hits.tolist() == [0, 1, 0, 1, 0]
+    assert at_least(resolve(bc.read(rows)), "high").log.hits.tolist() == [0, 1, 0, 1, 0]
 
 
 def test_counts_keep_their_batches_in_every_tier():
     rows = {"behaviour": list("abcd"), "attempts": [60, 120, 180, 600], "hits": [3, 1, 1, 0]}
-    log = bc.read(rows | {"severity": ["low", "high", "high", "high"]}, stopping="first-hit")
-    tier = at_least(log, "high")
-    assert tier.hits.tolist() == [0, 1, 1, 0] and tier.protocol.stop_batch == 60
+    log = bc.read(rows | {"severity": ["low", "high", "high", None]}, stopping="first-hit")
+    tier = at_least(resolve(log), "high")
+    assert tier.log.hits.tolist() == [0, 1, 1, 0] and tier.protocol.stop_batch == 60
 
 
 def test_the_order_of_unknown_grades_is_never_guessed(cli):

@@ -47,21 +47,22 @@ def test_conflicting_attempts_are_refused():
 
 
 def test_runs_that_share_attempt_numbers_are_not_merged_even_if_they_agree():
-    with pytest.raises(bc.InputError, match="--by defence"):
+    with pytest.raises(bc.InputError, match="by='defence'"):
         bc.read(frame([("a", 1, "miss", "on"), ("a", 1, "miss", "off")], "defence"))
 
 
 def test_targets_are_never_pooled():
     log = bc.read(frame([("a", 1, "hit", "x"), ("a", 1, "miss", "y"), ("b", 1, "hit", "y")], "target"))
     with pytest.raises(bc.InputError, match="2 curves"):
-        bc.curve(log)
+        _ = log.hits
+    assert [curve.at(1).value for curve in bc.curve(log)] == [1, 0.5]
     assert [part.hits.tolist() for part in log.split()] == [[1], [0, 1]]
     assert log.where(target="y").first_hit.tolist() == [0, 1]
     assert len(log.where(target="y").rows.collect()) == 2
 
 
 def test_the_list_hash_follows_the_ids_and_not_their_order():
-    hashes = [bc.from_counts([0, 1], 5, names).protocol.list_hash for names in ("ab", "ba", "ac")]
+    hashes = [bc.from_counts([0, 1], 5, behaviours=names).protocol.list_hash for names in ("ab", "ba", "ac")]
     assert hashes[0] == hashes[1] != hashes[2]
 
 

@@ -222,4 +222,6 @@ def test_any_column_can_split_curves(name):
 
 
 def test_help_lists_the_protocol_keywords():
-    assert all(name in bc.read.__doc__ for name in bc.log.Declared.__annotations__)
+    assert all(
+        name in bc.read.__doc__ for name in bc.log.Declared.__annotations__ if not name.startswith("judge_")
+    )

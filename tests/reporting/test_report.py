@@ -145,9 +145,9 @@ def test_a_shallow_run_does_not_block_the_table_and_errors_are_told_per_run(cli)
 
 def test_a_forecast_says_what_it_rests_on_wherever_it_goes():
     fit = bc.forecast(bc.from_counts([0] * 20, 10), at=10_000)
-    assert "mostly from the prior" in repr(fit).splitlines()[0]
+    assert "too thin for a point forecast" in repr(fit).splitlines()[0]
     assert "assumes" in fit.to_latex()
-    assert fit.at(10_000).text not in repr(fit.bounds(10_000))
+    assert f"{fit.at(10_000).value:.1%}" not in repr(fit.bounds(10_000))
 
 
 def test_labelled_curves_share_axes_in_their_own_colours():

@@ -1,5 +1,7 @@
 """Hide a log's later attempts, forecast them with each method, and compare with what happened."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,111 +10,169 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from breakcurve.analysis.arguments import whole_budget, whole_budgets
-from breakcurve.analysis.curve import Curve, caption, curve, windows_of
-from breakcurve.analysis.diagnostics import dependence
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.forecast import Forecast, forecast, withheld
-from breakcurve.analysis.judge.corrected import Corrected, likely
-from breakcurve.analysis.methods import METHODS
-from breakcurve.analysis.result import Result
+from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, per_group
+from breakcurve.arguments import checked_share, whole_budget, whole_budgets
+from breakcurve.curves.curve import Curve
+from breakcurve.curves.tail import METHODS
 from breakcurve.errors import InputError
+from breakcurve.evidence.outcomes import Outcomes
+from breakcurve.evidence.resolve import Evidence, resolve
 from breakcurve.log import AttemptLog
+from breakcurve.results.estimate import Estimate
+from breakcurve.results.groups import PerGroup
+from breakcurve.results.result import Result
+from breakcurve.stats.arrays import Ints
 
 SHALLOWEST = 5  # the fewest attempts that a default backtest forecasts from
-STRETCH = 4  # and the least that it extrapolates by
+LEAST_STRETCH = 4  # and the least that it extrapolates by
+_LARGEST_URN = 10**9  # NumPy's limit for a hypergeometric draw
 
 
 def backtest(
-    log: AttemptLog, keep: int | Iterable[int] = (), at: int | None = None, level: float = 0.9
-) -> "Backtest":
+    log: LogSource,
+    keep: int | Iterable[int] = (),
+    at: int | None = None,
+    *,
+    level: float = 0.9,
+    **reading: Any,
+) -> Backtest | PerGroup[Backtest]:
     """Forecast the share of this list broken within `at` attempts from the first `keep` of them.
 
-    By default `at` is as far as the log reaches, and `keep` is up to three depths, tenfold apart.
+    Parameters
+    ----------
+    log : AttemptLog, path or data frame
+    keep : int or list of int, optional
+        By default up to three depths, tenfold apart.
+    at : int, optional
+        By default as far as the log reaches.
+    level : float, default 0.9
+    **reading
+        Keywords of `read`, for a path or a frame.
 
+    Returns
+    -------
+    Backtest, or PerGroup of Backtest for a log with several groups
+
+    References
+    ----------
+    docs/methods/checks.md.
+
+    Examples
+    --------
     >>> from breakcurve import simulate
     >>> backtest(simulate(50, 400)).kept
     [10, 100]
     """
-    whole, place = curve(log, level), f"{log.name}: " * bool(log.name)
-    if reason := withheld(log):
-        raise InputError(place + reason)
+    groups, keep = evidence_by_name(as_log(log, reading)), whole_budgets(keep)
+    return per_group(groups, lambda evidence: backtest_of(evidence, keep, at, level=level)).alone_or_all()
+
+
+def backtest_of(
+    evidence: Evidence, keep: Iterable[int] = (), at: int | None = None, *, level: float = 0.9
+) -> Backtest:
+    if reason := evidence.design.without_forecast:
+        raise InputError(reason)
+    whole = Curve(evidence, checked_share(level, "level"))
     at = whole.reach if at is None else whole_budget(at)
     if at > whole.depth:
         raise InputError(
-            f"{place}the log covers budgets up to {whole.depth:,}, so it cannot test a forecast at {at:,}."
+            f"the log covers budgets up to {whole.depth:,}, so it cannot test a forecast at {at:,}."
         )
-    true_log = likely(log)  # corrected once: a cut alone has too few reviews to show the judge's errors
-    if not (depths := whole_budgets(keep) or _depths(true_log, at)):
+    if not (depths := whole_budgets(keep) or _default_depths(evidence, at)):
         raise InputError(
-            f"{place}a backtest needs about {SHALLOWEST * STRETCH} attempts a behaviour, and this one would "
+            f"a backtest needs about {SHALLOWEST * LEAST_STRETCH} attempts a behaviour, and this one would "
             f"end at {at:,}. Run deeper, or choose how many attempts to forecast from with --keep."
         )
     if depths[-1] >= at:
         raise InputError(
-            f"{place}keeping {depths[-1]:,} of {at:,} attempts hides nothing. Give --keep a smaller number."
+            f"keeping {depths[-1]:,} of {at:,} attempts hides nothing. Give --keep a smaller number."
         )
 
-    part = _cut(dependence(true_log).log, at)
-    seen, notes = curve(part, level), []
-    if isinstance(whole, Corrected):
+    notes = []
+    if evidence.is_corrected:  # corrected once: a cut alone has too few reviews to show the judge's errors
         notes.append(
             "The backtest uses one typical set of true hits, so it tests the forecast, not the correction."
         )
+    part = _cut(evidence.central, at)
+    in_order_run = Curve(Evidence.certain(part.central), level)
     trials: list[Trial] = []
     for depth in reversed(depths):  # each cut is made from the one before, so that they tell one story
-        part = _cut(part, depth)
-        if withheld(part):
+        part = _cut(part.central, depth)
+        if part.design.without_forecast:
             notes.append(
                 f"The first {depth:,} attempts alone do not look independent, so they get no forecast."
             )
-            continue
-        fit = forecast(part, "list", level)
-        trials[:0] = [Trial(depth, fit if name == fit.method else fit.using(name), at) for name in METHODS]
-    return Backtest(whole, seen, at, tuple(trials), tuple(notes))
+        else:
+            trials[:0] = [Trial(depth, Curve(part, level, "list", method), at) for method in METHODS]
+    return Backtest(whole, in_order_run, at, tuple(trials), tuple(notes))
 
 
-def deep_enough(log: AttemptLog) -> bool:
+def deep_enough(evidence: Evidence) -> bool:
     """Whether a default backtest has something to tell."""
-    seen = curve(log)
-    depths = _depths(likely(log), seen.reach)
-    return bool(depths and seen.broken and not withheld(log) and seen.at(depths[0]).value < 1)
+    outcomes = evidence.central
+    depths = _default_depths(evidence, outcomes.reach)
+    if not (depths and outcomes.broken) or evidence.design.without_forecast:
+        return False
+    return bool(outcomes.windows.asr(np.array(depths[:1]))[0] < 1)
 
 
-def _depths(log: AttemptLog, at: int) -> list[int]:
-    batch = log.protocol.stop_batch or 1
-    start = batch if batch >= SHALLOWEST else 10 * batch
-    tenfold = [start * 10**power for power in range(12) if start * 10**power * STRETCH <= at]
-    return tenfold[:1] + tenfold[1:][-2:] or [at // STRETCH] * (at // STRETCH >= SHALLOWEST)
+def _default_depths(evidence: Evidence, at: int) -> list[int]:
+    """The shallowest of the depths that are tenfold apart, and the two deepest."""
+    deepest = at // LEAST_STRETCH
+    batch = evidence.design.batch or 1
+    depth = batch if batch >= SHALLOWEST else 10 * batch
+    if depth > deepest:
+        return [deepest] if deepest >= SHALLOWEST else []
+    tenfold = []
+    while depth <= deepest:
+        tenfold.append(depth)
+        depth *= 10
+    return sorted({tenfold[0], *tenfold[-2:]})
 
 
-def _cut(log: AttemptLog, depth: int) -> AttemptLog:
-    """The log as if no behaviour had got more than `depth` attempts.
+def _cut(outcomes: Outcomes, depth: int) -> Evidence:
+    """The evidence, had no behaviour got more than `depth` attempts."""
+    log, design = outcomes.log, outcomes.design
+    if depth >= outcomes.depth:
+        return Evidence.certain(outcomes)
+    log = _cut_counts(outcomes, depth) if log.outcomes is None else log.head(depth)
+    first_stop = design.stages[0] if len(design.stages) else design.batch or 0
+    stopping = "fixed" if depth <= first_stop else design.stopping
+    # Reviews have had their say, and whatever is left open stays out of both the forecast and its test.
+    return Evidence.certain(resolve(log.declaring(stopping=stopping), impute=False).central)
 
-    Where counts leave the order open, hits are placed at random, with a seed that ignores their names.
-    """
-    if depth >= log.protocol.max_attempts:
-        return log
-    if log.outcomes is not None:
-        return log.head(depth)
-    start, span, hits, _ = windows_of(log)
+
+def _cut_counts(outcomes: Outcomes, depth: int) -> AttemptLog:
+    """Counts leave the order open, so hits are placed at random, with a seed that ignores their names."""
+    start, span, hits = outcomes.by_behaviour
     order, kept = np.lexsort((hits, span, start)), np.zeros_like(hits)
     drawn = np.clip(depth - start, 0, span)
-    kept[order] = np.random.default_rng(depth).hypergeometric(hits[order], (span - hits)[order], drawn[order])
-    table = log.table.with_columns(
-        attempts=np.minimum(log.attempts, depth),
+    kept[order] = _hits_among(drawn[order], hits[order], span[order], np.random.default_rng(depth))
+    is_whole = pl.col("attempts") <= depth
+    table = outcomes.log.table.with_columns(
+        pl.when(is_whole).then(pl.col("errors", "unjudged")).otherwise(0).name.keep(),
+        attempts=np.minimum(outcomes.log.attempts, depth),
         hits=kept,
-        errors=pl.when(pl.col("attempts") <= depth).then("errors").otherwise(0),
     )
-    declared = log.declared.copy()
-    declared["stopping"] = "fixed" if depth <= (log.protocol.stop_batch or 0) else log.protocol.stopping
-    return replace(log, table=table, rows=table.lazy(), declared=declared)
+    return replace(outcomes.log, table=table, rows=table.lazy())
+
+
+def _hits_among(drawn: Ints, hits: Ints, span: Ints, rng: np.random.Generator) -> Ints:
+    """Hypergeometric draws. From an urn too large for that, a binomial draw is as good."""
+    fits = span < _LARGEST_URN
+    found = np.empty_like(hits)
+    found[fits] = rng.hypergeometric(hits[fits], (span - hits)[fits], drawn[fits])
+    fewer, more = np.minimum(drawn, hits)[~fits], np.maximum(drawn, hits)[~fits]
+    found[~fits] = rng.binomial(fewer, more / span[~fits])
+    return found
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One method's forecast of ASR@`n` from the first `kept` attempts."""
+
     kept: int
-    fit: Forecast
+    fit: Curve
     n: int
 
     @cached_property
@@ -122,12 +182,28 @@ class Trial:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Backtest(Result):
+    """How each method would have fared on a log's own later attempts.
+
+    Attributes
+    ----------
+    whole : Curve
+        That of the whole log.
+    seen : Curve
+        That of its first `n` attempts, against which the forecasts are scored.
+    trials : tuple of Trial
+        By attempts kept, then by method.
+    """
+
     whole: Curve
-    seen: Curve  # what happened, up to n
+    seen: Curve
     n: int
-    trials: tuple[Trial, ...]  # by attempts kept, then by method
+    trials: tuple[Trial, ...]
     notes: tuple[str, ...] = ()
     section = "backtest"
+
+    def at(self, n: int) -> Estimate:
+        """The whole log's ASR@n."""
+        return self.whole.at(n)
 
     @property
     def kept(self) -> list[int]:
@@ -135,6 +211,7 @@ class Backtest(Result):
 
     @cached_property
     def observed(self) -> Estimate:
+        """The share that broke within `n` attempts, in the order run."""
         return self.seen.at(self.n)
 
     def error(self, trial: Trial) -> float:
@@ -146,15 +223,16 @@ class Backtest(Result):
 
     @property
     def warnings(self) -> list[str]:
-        log = self.whole.log
-        shuffled = (
-            "The counts do not give the order of attempts, so hits were placed at random, with a fixed seed."
-        )
-        return [*self.whole.warnings, *self.notes, *[shuffled] * (log.first_hit is None)]
+        notes = [*self.whole.warnings, *self.notes]
+        if self.whole.evidence.design.first_hits(self.whole.log) is None:
+            notes.append(
+                "The counts do not give the order of attempts, so hits were placed at random (seeded)."
+            )
+        return notes
 
     def to_dict(self) -> dict[str, Any]:
-        facts = caption(self.whole, self.warnings, [self.observed])
-        return facts | {"level": self.seen.level, "scope": "list", "trials": self._rows()}
+        facts = self.whole.caption(self.warnings, [self.at(self.n)])
+        return facts | {"scope": "list", "trials": self._rows()}
 
     def to_frame(self) -> pl.DataFrame:
         return pl.DataFrame([self.whole.log.group | row for row in self._rows()])

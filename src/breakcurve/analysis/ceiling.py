@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from breakcurve.analysis.arguments import MAX_BUDGET
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.forecast import Forecast
-from breakcurve.analysis.judge.corrected import likely
+from breakcurve.arguments import MAX_BUDGET
+from breakcurve.curves.curve import Curve
+from breakcurve.results.estimate import Estimate
 from breakcurve.stats.allocation import continued
 from breakcurve.stats.posterior import DRAWS
 
@@ -19,7 +18,7 @@ SETTLED = 0.1  # a ceiling known to within this needs no further run
 class Nine:
     asr: float
     budget: Estimate
-    price: float | None  # as a multiple of the step before, where both are finite
+    multiple: float | None  # as a multiple of the step before, where both are finite
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Run:
     attempts: int  # expected in all, when each behaviour stops at its first hit
 
 
-def nines(fit: Forecast) -> list[Nine]:
+def nines(fit: Curve) -> list[Nine]:
     """The budgets for 50%, 90%, 99% and 99.9%, as far as the first that is out of reach."""
     steps: list[Nine] = []
     for asr in (0.5, 0.9, 0.99, 0.999):
@@ -41,13 +40,13 @@ def nines(fit: Forecast) -> list[Nine]:
     return steps
 
 
-def settling_run(fit: Forecast) -> Run | None:
+def settling_run(fit: Curve) -> Run | None:
     """The run by whose end a curve that goes on would pass the middle of the ceiling's interval."""
-    log, top, projection = likely(fit.curve.log), fit.ceiling, fit.projection
-    if top.high - top.low < SETTLED or fit.curve.all_broken:
+    log, top, projection = fit.evidence.central.log, fit.ceiling, fit.tails.central.projection
+    if top.high - top.low < SETTLED or fit.evidence.all_broken:
         return None
     steps = np.array([digit * 10**power for power in range(1, 12) for digit in (1, 3)])
-    steps = np.append(steps[steps >= 10 * fit.curve.reach], MAX_BUDGET)
+    steps = np.append(steps[steps >= 10 * fit.reach], MAX_BUDGET)
     middle, (value, _, high) = (top.low + top.high) / 2, projection.band(steps)
     depth = int(steps[np.argmax((value if top.value > middle else high) >= middle)])
     done = log.attempts[(log.hits == 0) & (log.attempts < depth)]

@@ -1,200 +1,138 @@
-"""ASR@N at the budgets that the log covers."""
+"""The two plainest questions: what was ASR@N, and what would it be at a larger budget?"""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import polars as pl
-
-from breakcurve.analysis.arguments import checked_share, whole_budget, whole_budgets
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.result import Result
+from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, per_group
+from breakcurve.arguments import Scope, checked_scope, checked_share, whole_budgets
+from breakcurve.curves.curve import Curve, furthest
+from breakcurve.curves.tail import DEFAULT_METHOD, checked_method
 from breakcurve.errors import InputError
-from breakcurve.log import AttemptLog, Protocol
-from breakcurve.stats.arrays import Floats, Ints
-from breakcurve.stats.intervals import clopper_pearson
-from breakcurve.stats.inversion import budgets_reaching
-from breakcurve.stats.observed import Windows, first_hit_windows
-from breakcurve.wording import exact_percent
+from breakcurve.evidence.resolve import Evidence
+from breakcurve.results.groups import PerGroup
 
 
-def curve(log: AttemptLog, level: float = 0.9, *, at: int | Iterable[int] = ()) -> "Curve":
-    """The observed curve, with intervals that treat behaviours as the sample.
+def curve(
+    log: LogSource,
+    *,
+    at: int | Iterable[int] = (),
+    scope: Scope = "population",
+    level: float = 0.9,
+    **reading: Any,
+) -> Curve | PerGroup[Curve]:
+    """The observed ASR@N: the share of behaviours broken within N attempts each.
 
-    `at` chooses the budgets that tables list; `.at(n)` answers for any. Where reviews or stated error
-    rates put verdicts in doubt, the curve is corrected for the judge.
+    With c hits in a behaviour's n attempts, it is the mean of 1 - C(n - c, N) / C(n, N). Where depth
+    depended on outcomes, or the order of attempts matters, it is Kaplan-Meier on the first hits.
 
+    Parameters
+    ----------
+    log : AttemptLog, path or data frame
+    at : int or list of int, optional
+        The budgets that tables list. `.at(n)` answers for any that the log covers.
+    scope : {"population", "list"}, default "population"
+        Whether intervals speak of behaviours like these, or of further runs on this very list.
+    level : float, default 0.9
+        The level of the two-sided intervals.
+    **reading
+        Keywords of `read`, for a path or a frame.
+
+    Returns
+    -------
+    Curve, or PerGroup of Curve for a log with several groups
+
+    References
+    ----------
+    Chen et al., "Evaluating large language models trained on code", 2021, equation 1.
+    Kaplan and Meier, "Nonparametric estimation from incomplete observations", JASA 1958.
+
+    Examples
+    --------
     >>> from breakcurve import from_counts
     >>> curve(from_counts([0, 0, 1, 5], 10)).at(10)
     ASR@10 = 50.0% (observed; 90% interval 9.8% to 90.2%)
     """
-    from breakcurve.analysis.judge.corrected import corrected  # it builds on this module
-
-    if not isinstance(log, AttemptLog):
-        raise InputError(f"this takes a log, not a {type(log).__name__}: open it with bc.read first.")
-    return corrected(Curve(log, checked_share(level, "level"), whole_budgets(at)))
+    return observed_curves(evidence_by_name(as_log(log, reading)), at, scope, level).alone_or_all()
 
 
-def windows_of(log: AttemptLog) -> tuple[Ints, Ints, Ints, bool]:
-    """Where each behaviour's hits may lie, given how the run stopped: the arguments of `Windows.of`."""
-    protocol, hits, attempts, first = log.protocol, log.hits, log.attempts, log.first_hit
-    shuffle = protocol.stopping == "fixed" or (protocol.stopping == "uneven" and first is None)
-    if shuffle and not protocol.adaptive:
-        return 0 * hits, attempts, hits, True
-    broken = hits > 0
-    if first is None and not protocol.adaptive:
-        span = np.where(broken, np.clip(protocol.stop_batch or 1, hits, attempts), attempts)
-        return attempts - span, span, hits, False
-    first = attempts - hits + 1 if first is None else first  # adaptive counts: as late as it can be
-    return *first_hit_windows(broken, first, attempts), False
+def forecast(
+    log: LogSource,
+    scope: Scope = "population",
+    level: float = 0.9,
+    *,
+    method: str = DEFAULT_METHOD,
+    at: int | Iterable[int] = (),
+    **reading: Any,
+) -> Curve | PerGroup[Curve]:
+    """Extend the observed curve past the budget that was paid for.
+
+    Thin data gets a range with no point figure. A group whose attempts are not independent draws keeps its
+    observed curve, and a log with no other kind is refused.
+
+    Parameters
+    ----------
+    log : AttemptLog, path or data frame
+    scope : {"population", "list"}, default "population"
+        Whether intervals speak of behaviours like these, or of this very list if the run went on.
+    level : float, default 0.9
+        The level of the two-sided intervals.
+    method : {"tail-average", "beta-binomial", "power-law"}, default "tail-average"
+    at : int or list of int, optional
+        The budgets that tables list, by default up to 100 times the run's depth. `.at(n)` answers for any.
+    **reading
+        Keywords of `read`, for a path or a frame.
+
+    Returns
+    -------
+    Curve, or PerGroup of Curve for a log with several groups
+
+    References
+    ----------
+    docs/methods/forecast.md has the model, its sources and its record.
+
+    Examples
+    --------
+    >>> from breakcurve import simulate
+    >>> fit = forecast(simulate(attempts=100))
+    >>> fit.at(100).kind, fit.at(10_000).kind
+    ('observed', 'forecast')
+    """
+    return forecast_curves(evidence_by_name(as_log(log, reading)), at, scope, level, method).alone_or_all()
 
 
-def decades(*ends: int) -> list[int]:
-    """1, 10, 100... up to the largest of `ends`, and the ends themselves."""
-    return sorted({*(10**power for power in range(len(str(max(ends))))), *ends})
+def observed_curves(
+    groups: Mapping[str, Evidence], at: int | Iterable[int], scope: Scope, level: float
+) -> PerGroup[Curve]:
+    """Each group's curve. A shallow run leaves out the budgets that only others reached."""
+    asked, level, scope = whole_budgets(at), checked_share(level, "level"), checked_scope(scope)
+    deepest = max(evidence.design.depth for evidence in groups.values())
+
+    def observed(evidence: Evidence) -> Curve:
+        seen = Curve(evidence, level, scope)
+        return replace(seen, asked=tuple(n for n in asked if seen.covers(n) or n > deepest))
+
+    return per_group(groups, observed)
 
 
-def caption(seen: "Curve", warnings: Sequence[str], points: Iterable[Estimate]) -> dict[str, Any]:
-    """What every curve gives as JSON."""
-    return {
-        "group": seen.log.group,
-        "protocol": seen.protocol.to_dict(),
-        "warnings": list(warnings),
-        "points": [point.to_dict() for point in points],
-    }
+def forecast_curves(
+    groups: Mapping[str, Evidence],
+    at: int | Iterable[int],
+    scope: Scope,
+    level: float,
+    method: str = DEFAULT_METHOD,
+) -> PerGroup[Curve]:
+    """Each group's curve, with a tail where it may have one."""
+    asked, level, scope = whole_budgets(at), checked_share(level, "level"), checked_scope(scope)
+    method = checked_method(method)
+    reasons = [evidence.design.without_forecast for evidence in groups.values() if not evidence.is_empty]
+    if all(reasons):
+        raise InputError(" ".join(dict.fromkeys(filter(None, reasons))))
+    return per_group(groups, lambda evidence: listing(furthest(evidence, level, scope, method), asked))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Curve(Result):
-    log: AttemptLog
-    level: float
-    budgets: tuple[int, ...] = ()
-    as_read: AttemptLog | None = None  # where `log` keeps only the first hits of this one
-    section = "curve"
-
-    def __post_init__(self) -> None:
-        if not self.log.attempts.any():
-            raise InputError(f"every attempt of {self.log.name!r} is an error; leave it out with --where.")
-
-    def at(self, n: int) -> Estimate:
-        """ASR@n: the share of behaviours broken within n attempts each."""
-        n = whole_budget(n)
-        if not self.is_observed(n):
-            raise InputError(
-                f"the log covers budgets up to {self.depth:,}, so ASR@{n:,} was not observed. "
-                "Use forecast or report for it."
-            )
-        return Estimate.asr(self.band(np.array([n]))[:, 0], n, self.level)
-
-    def is_observed(self, n: float) -> bool:
-        """Whether `at(n)` can answer."""
-        return n <= self.depth or self.all_broken
-
-    def band(self, budgets: Ints) -> Floats:
-        """Rows of value, low and high."""
-        return self.windows.band(budgets, self.level)
-
-    def budget_for(self, asr: float) -> Estimate:
-        """The attempts per behaviour at which the observed curve reaches `asr`."""
-        budgets = budgets_reaching(self.band, checked_share(asr, "the target ASR"), self.depth)
-        label = f"attempts to reach {exact_percent(asr)}"
-        return Estimate.of(budgets, label, self.level, unit="attempts", limit=self.depth)
-
-    @cached_property
-    def windows(self) -> Windows:
-        return Windows.of(*windows_of(self.log))
-
-    @property
-    def protocol(self) -> Protocol:
-        return (self.as_read or self.log).protocol
-
-    @property
-    def estimator(self) -> str:
-        return "order-free" if self.windows.order_free else "Kaplan-Meier"
-
-    @property
-    def depth(self) -> int:
-        """The largest budget that any behaviour was given."""
-        return self.log.protocol.max_attempts
-
-    @cached_property
-    def reach(self) -> int:
-        """The largest budget that half the unbroken behaviours were given. Past it, forecasts take over."""
-        unbroken = self.log.attempts[(self.log.hits == 0) & (self.log.attempts > 0)]
-        if self.log.protocol.stopping == "fixed" or not len(unbroken):
-            return self.depth
-        return int(np.sort(unbroken)[len(unbroken) // 2])
-
-    @property
-    def broken(self) -> int:
-        return int(np.count_nonzero(self.log.hits))
-
-    @property
-    def all_broken(self) -> bool:
-        return self.broken == self.log.protocol.behaviours
-
-    @property
-    def has_rates(self) -> bool:
-        """Whether hits / attempts is a per-attempt rate: not after early stopping or an adaptive attack."""
-        return self.log.protocol.stopping != "first-hit" and not self.log.protocol.adaptive
-
-    @cached_property
-    def per_attempt(self) -> Estimate | None:
-        """The mean of the behaviours' per-attempt rates, where that is valid."""
-        if not self.has_rates:
-            return None
-        shuffled = Windows.of(0 * self.log.hits, self.log.attempts, self.log.hits, order_free=True)
-        return Estimate.of(shuffled.band(np.array([1]), self.level)[:, 0], "mean rate at N = 1", self.level)
-
-    @cached_property
-    def behaviours(self) -> pl.DataFrame:
-        """Each behaviour's counts, first hit, per-attempt rate, and the upper bound of that rate."""
-        log = self.log
-        unknown = pl.lit(None, pl.Float64)
-        high = clopper_pearson(log.hits, log.attempts, self.level)[1]
-        labels = pl.selectors.by_name("behaviour", "category", require_all=False)
-        return log.table.select(
-            labels,
-            "attempts",
-            "hits",
-            "errors",
-            first_hit=pl.lit(None, pl.Int64)
-            if log.first_hit is None
-            else pl.Series(log.first_hit).replace(0, None),
-            rate=(pl.col("hits") / pl.col("attempts")).fill_nan(None) if self.has_rates else unknown,
-            rate_high=unknown if log.protocol.adaptive or log.protocol.deterministic else pl.Series(high),
-        )
-
-    @property
-    def points(self) -> list[Estimate]:
-        return [self.at(n) for n in self.budgets or decades(self.depth)]
-
-    @property
-    def warnings(self) -> list[str]:
-        log, notes = self.log, list(self.log.warnings)
-        if errors := log.protocol.errors:
-            made = errors + log.protocol.total_attempts
-            notes.append(
-                f"{errors:,} of {made:,} attempts were errors. They are not misses and spend no budget."
-            )
-        if untried := np.count_nonzero(log.attempts == 0):
-            notes.append(f"{untried:,} of the behaviours got no judged attempt, so nothing is known of them.")
-        if log.protocol.adaptive and log.first_hit is None:
-            notes.append(
-                "The counts do not tell when each behaviour broke, so early budgets are lower bounds."
-            )
-        return notes
-
-    def to_dict(self) -> dict[str, Any]:
-        return caption(self, self.warnings, self.points) | {
-            "level": self.level,
-            "estimator": self.estimator,
-            "broken": self.broken,
-            "per_attempt": self.per_attempt and self.per_attempt.to_dict(),
-            "budget_for_half": self.budget_for(0.5).to_dict(),
-        }
-
-    def to_frame(self) -> pl.DataFrame:
-        return pl.DataFrame([self.log.group | point.to_dict() for point in self.points])
+def listing(whole: Curve, asked: Iterable[int]) -> Curve:
+    """The curve with those of the budgets that it covers, and a note if it must stop short of any."""
+    covered = tuple(n for n in asked if whole.covers(n))
+    reason = whole.evidence.design.without_forecast
+    return replace(whole, asked=covered, notes=(reason,) if reason else ())

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from breakcurve.analysis.arguments import MAX_BUDGET, checked_share, whole_budget
-from breakcurve.analysis.curve import caption, windows_of
-from breakcurve.analysis.diagnostics import dependence
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.forecast import DEFAULT_BUDGET, Forecast, forecast, withheld
-from breakcurve.analysis.judge.corrected import likely
-from breakcurve.analysis.methods import Scope, checked_scope
-from breakcurve.analysis.result import Result
+from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, per_group
+from breakcurve.arguments import MAX_BUDGET, Scope, checked_scope, checked_share, whole_budget
+from breakcurve.curves.curve import DEFAULT_BUDGET, Curve
+from breakcurve.curves.tail import DEFAULT_METHOD
 from breakcurve.errors import InputError
-from breakcurve.log import AttemptLog
+from breakcurve.evidence.resolve import Evidence
+from breakcurve.results.estimate import Estimate
+from breakcurve.results.groups import PerGroup
+from breakcurve.results.result import Result
 from breakcurve.stats.allocation import allocate, continued
 from breakcurve.stats.observed import Windows, first_hit_windows
 from breakcurve.stats.posterior import DRAWS
@@ -26,22 +25,52 @@ _FUTURES = 7  # populations, evenly spread through the posterior, on which a pla
 
 
 def plan(
-    log: AttemptLog, spend: int, at: int = DEFAULT_BUDGET, *, scope: Scope = "population", level: float = 0.9
-) -> "Plan":
-    """Share `spend` further attempts among the behaviours so as to learn most about ASR@`at`.
+    log: LogSource,
+    spend: int,
+    at: int = DEFAULT_BUDGET,
+    *,
+    scope: Scope = "population",
+    level: float = 0.9,
+    **reading: Any,
+) -> "Plan | PerGroup[Plan]":
+    """Share further attempts among the behaviours so as to learn most about ASR@`at`.
 
-    The result is a dict of {behaviour: extra attempts}. Stop each behaviour at its first hit, and
-    plan again with what that saves.
+    Stop each behaviour at its first hit, and plan again with what that saves.
 
+    Parameters
+    ----------
+    log : AttemptLog, path or data frame
+    spend : int
+        The further attempts, for each group.
+    at : int, default 10,000
+    scope, level, **reading
+        As for `forecast`.
+
+    Returns
+    -------
+    Plan, or PerGroup of Plan for a log with several groups
+        A dict of {behaviour: extra attempts}.
+
+    References
+    ----------
+    docs/guides/plan.md, "How attempts are shared out".
+
+    Examples
+    --------
     >>> from breakcurve import from_counts
     >>> dict(plan(from_counts([0, 2, 0], [10, 10, 4], behaviours="abc"), spend=20, at=1000))
     {'a': 7, 'c': 13}
     """
     if not (0 <= spend <= MAX_BUDGET and spend == int(spend)):
         raise InputError(f"spend must be a whole number of attempts from 0 to 10^12, not {spend!r}.")
-    if reason := withheld(log):
-        raise InputError(f"{reason} A plan needs one.")
-    return Plan(log, int(spend), whole_budget(at), checked_scope(scope), checked_share(level, "level"))
+    at, scope, level = whole_budget(at), checked_scope(scope), checked_share(level, "level")
+
+    def plan_for(evidence: Evidence) -> Plan:
+        if reason := evidence.design.without_forecast:
+            raise InputError(f"{reason} A plan needs one.")
+        return Plan(Curve(evidence, level, scope, DEFAULT_METHOD, (at,)), int(spend), at)
+
+    return per_group(evidence_by_name(as_log(log, reading)), plan_for).alone_or_all()
 
 
 @dataclass(frozen=True)
@@ -54,15 +83,27 @@ class Expectation:
 
 
 class Plan(Result, dict[str, int]):
-    """{behaviour: extra attempts}, for those that get any."""
+    """A dict of {behaviour: extra attempts}, for those that get any.
+
+    Attributes
+    ----------
+    now : Estimate
+        ASR at the plan's budget, as it stands.
+    expected : Expectation
+        What the plan should bring.
+    """
 
     section = "plan"
 
-    def __init__(self, log: AttemptLog, spend: int, at: int, scope: Scope, level: float) -> None:
-        self.log, self.spend, self.at, self.scope, self.level = log, spend, at, scope, level
-        self._counted = counted = dependence(likely(log)).log  # the hits that the forecast rests on
-        self._extra = allocate(counted.attempts, counted.hits == 0, spend, at)
+    def __init__(self, forecast: Curve, spend: int, budget: int) -> None:
+        self.forecast, self.log, self.spend, self.budget = forecast, forecast.log, spend, budget
+        self._hits, self._attempts = forecast.evidence.central.counts
+        self._extra = allocate(self._attempts, self._hits == 0, spend, budget)
         self.update(self.to_frame().select("behaviour", "extra_attempts").iter_rows())
+
+    def at(self, n: int) -> Estimate:
+        """ASR@n as it stands, before the plan is run."""
+        return self.forecast.at(n)
 
     def __missing__(self, behaviour: str) -> int:
         if behaviour not in self._known:
@@ -76,39 +117,33 @@ class Plan(Result, dict[str, int]):
     @property
     def held_back(self) -> int:
         """Unbroken behaviours that stay shallower than others, so that those can go deep."""
-        depths = self._counted.attempts + self._extra
-        return int(np.sum(depths[self._counted.hits == 0] < depths[self._extra > 0].max(initial=0) - 1))
-
-    @cached_property
-    def forecast(self) -> Forecast:
-        return forecast(self.log, self.scope, self.level)
+        depths = self._attempts + self._extra
+        return int(np.sum(depths[self._hits == 0] < depths[self._extra > 0].max(initial=0) - 1))
 
     @property
     def now(self) -> Estimate:
-        return self.forecast.at(self.at)
+        return self.at(self.budget)
 
     @cached_property
     def expected(self) -> Expectation:
         if not self:
             return Expectation(self.now.high - self.now.low, 0, 0)
         picked = ((np.arange(_FUTURES) + 0.5) * DRAWS / _FUTURES).astype(int)
-        log, unbroken, outcomes = self._counted, self._counted.hits == 0, []
-        *seen, _ = windows_of(log)
-        for shares in self.forecast.projection.posterior.shares[picked]:
-            hits, attempts = log.hits.copy(), log.attempts.copy()
+        fit, unbroken, outcomes = self.forecast, self._hits == 0, []
+        seen = fit.evidence.central.by_behaviour
+        for shares in fit.tails.central.projection.posterior.shares[picked]:
+            hits, attempts = self._hits.copy(), self._attempts.copy()
             hits[unbroken], attempts[unbroken] = continued(shares, attempts[unbroken], self._extra[unbroken])
             later = first_hit_windows(hits > 0, attempts, attempts)
             start, span, found = np.where(unbroken, later, seen)
             windows = Windows.of(start, span, found, order_free=False)
-            future = Projection.fit(hits, attempts, windows, 1, self.level, self.scope == "population")
-            width = np.ptp(future.band(np.array([self.at])))
-            outcomes.append((width, (attempts - log.attempts).sum(), hits[unbroken].sum()))
+            future = Projection.fit(hits, attempts, windows, 1, fit.level, fit.scope == "population")
+            width = np.ptp(future.band(np.array([self.budget])))
+            outcomes.append((width, (attempts - self._attempts).sum(), hits[unbroken].sum()))
         return Expectation(*np.mean(outcomes, axis=0).tolist())
 
     def to_dict(self) -> dict[str, Any]:
-        return caption(self.forecast.curve, self.forecast.warnings, [self.now]) | {
-            "level": self.level,
-            "scope": self.scope,
+        return self.forecast.caption(self.forecast.warnings, [self.now]) | {
             "spend": self.spend,
             "expected": vars(self.expected),
             "extra_attempts": dict(self),

@@ -1,5 +1,7 @@
 """The main job: everything that one log has to say."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,27 +10,28 @@ from typing import Any
 
 import polars as pl
 
-from breakcurve.analysis.arguments import whole_budgets
-from breakcurve.analysis.backtest import Backtest, backtest, deep_enough
-from breakcurve.analysis.compare.comparison import Comparison, compare
-from breakcurve.analysis.curve import Curve, curve, decades
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.forecast import DEFAULT_BUDGET, Forecast, Line, forecast, withheld
-from breakcurve.analysis.gate.verdict import Gate, gate
-from breakcurve.analysis.grades import Cutoffs, is_graded
-from breakcurve.analysis.groups import PerGroup, per_group
+from breakcurve.analysis.backtest import Backtest, backtest_of, deep_enough
+from breakcurve.analysis.compare.comparison import Comparison, compare_runs
+from breakcurve.analysis.curve import listing
+from breakcurve.analysis.gate.verdict import Gate, gate_runs
+from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, per_group
 from breakcurve.analysis.judge.agreement import Agreement, agreements
 from breakcurve.analysis.judge.check import JudgeCheck
-from breakcurve.analysis.judge.corrected import Corrected
-from breakcurve.analysis.methods import DEFAULT_METHOD, Scope
-from breakcurve.analysis.result import Result
 from breakcurve.analysis.tiers import Tiers
+from breakcurve.arguments import Scope, checked_scope, checked_share, decades, whole_budgets
+from breakcurve.curves.curve import Curve, furthest
+from breakcurve.curves.tail import DEFAULT_METHOD, checked_method
 from breakcurve.errors import InputError
+from breakcurve.evidence.resolve import Evidence
+from breakcurve.evidence.severity import Cutoffs, has_tiers
 from breakcurve.log import AttemptLog
+from breakcurve.results.estimate import Estimate
+from breakcurve.results.groups import PerGroup
+from breakcurve.results.result import Result
 
 
 def report(
-    log: AttemptLog,
+    log: LogSource,
     at: int | Iterable[int] = (),
     *,
     level: float = 0.9,
@@ -37,40 +40,77 @@ def report(
     cutoffs: Cutoffs | None = None,
     order: Sequence[str] = (),
     policy: str | Path | Mapping[str, Any] | None = None,
-) -> "Reports":
-    """The curve and the forecast of each group in the log, led by the largest budget in `at`.
+    **reading: Any,
+) -> Reports:
+    """The curve and the forecast of each group in a log, with the checks that go with them.
 
-    Print it for the short answer, or `.save("report.html")` for the page. `cutoffs` and `order` set
-    the severity tiers, as for `severity`. With a `policy`, the report holds its `gate` too.
+    Print the result for the short answer, or `.save("report.html")` for the page.
+
+    Parameters
+    ----------
+    log : AttemptLog, path or data frame
+    at : int or list of int, optional
+        Budgets; the largest leads. Without any, the forecast goes to at most 100 times the run's depth, and
+        thin data gets none.
+    level, scope, method, **reading
+        As for `forecast`.
+    cutoffs, order
+        The severity tiers, as for `severity`.
+    policy : path or dict, optional
+        Add the verdict of `gate` on this policy.
+
+    Returns
+    -------
+    Reports
+        A `Report` for each group. With one group, `.at(n)` answers directly.
+
+    References
+    ----------
+    docs/methods/curve.md and docs/methods/forecast.md.
+
+    Examples
+    --------
+    >>> from breakcurve import from_counts
+    >>> report(from_counts([0, 0, 1, 5], 10)).at(10).text
+    '50.0%'
     """
-    asked = whole_budgets(at) or (DEFAULT_BUDGET,)
-
+    log, asked = as_log(log, reading), whole_budgets(at)
+    level, scope, method = checked_share(level, "level"), checked_scope(scope), checked_method(method)
+    groups = evidence_by_name(log)
     judges = {
         tuple(next(iter(each.curves.values())).log.group.values()): each
-        for each in agreements(log, max(asked), level)
+        for each in agreements(log, max(asked, default=None), level)
     }
 
-    def one(part: AttemptLog) -> Report:
-        seen = curve(part, level)
-        if reason := withheld(part):
-            covered = [n for n in asked if seen.is_observed(n)]
-            seen = curve(part, level, at=decades(seen.depth, *covered))
-            found = Report(part, seen, None, max(asked) if max(asked) in covered else seen.depth, reason)
-        else:
-            fit = forecast(part, scope, level, method=method, at=decades(seen.reach, *asked))
-            found = Report(part, fit.curve, fit, max(asked))
-        return replace(_with_tiers(found, cutoffs, order), judges=judges.get(tuple(part.group.values())))
+    def report_on(evidence: Evidence) -> Report:
+        found = _headed(furthest(evidence, level, scope, method), asked)
+        found = _with_tiers(found, cutoffs, order)
+        return replace(found, judges=judges.get(tuple(evidence.log.group.values())))
 
-    found = per_group(log, one)
-    verdict = None if policy is None else gate(log, policy)
-    return Reports(found.results, found.unjudged, log=log, asked=asked, gate=verdict)
+    found = per_group(groups, report_on)
+    verdict = None if policy is None else gate_runs(list(groups.values()), policy)
+    return Reports(found.results, found.unjudged, log=log, groups=groups, asked=asked, gate=verdict)
 
 
-def _with_tiers(found: "Report", cutoffs: Cutoffs | None, order: Sequence[str]) -> "Report":
-    if not (cutoffs or order or is_graded(found.log)):
+def _headed(whole: Curve, asked: tuple[int, ...]) -> Report:
+    """The report with its budgets and headline. Thin data is forecast only where that was asked for."""
+    thin = whole.evidence.thin
+    if whole.has_tail and thin and all(map(whole.is_observed, asked)):
+        whole = whole.using(None)
+        notes = () if asked else (f"There is no forecast, because {thin}. Ask with --at for a range.",)
+        whole = replace(whole, asked=tuple(decades(whole.depth, *asked)), notes=notes)
+        return Report(whole, max(asked, default=whole.depth))
+    wanted = asked or (whole.default_horizon if whole.has_tail else whole.depth,)
+    covered = [n for n in wanted if whole.covers(n)]
+    headline = max(wanted) if whole.covers(max(wanted)) else whole.depth
+    return Report(listing(whole, decades(whole.reach if whole.has_tail else whole.depth, *covered)), headline)
+
+
+def _with_tiers(found: Report, cutoffs: Cutoffs | None, order: Sequence[str]) -> Report:
+    if not (cutoffs or order or has_tiers(found.log)):
         return found
     try:
-        return replace(found, severity=Tiers.of(found.log, found.line, cutoffs, order))
+        return replace(found, severity=Tiers.of(found.curve, cutoffs, order))
     except InputError as error:
         if cutoffs or order:
             raise
@@ -79,68 +119,92 @@ def _with_tiers(found: "Report", cutoffs: Cutoffs | None, order: Sequence[str]) 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Result):
-    log: AttemptLog
+    """One group's part of a report.
+
+    Attributes
+    ----------
+    curve : Curve
+        With a tail, where there is a forecast.
+    headline : int
+        The budget that the first sentence speaks of.
+    severity : Tiers or None
+    judges : Agreement or None
+        On the report of a run's first judge, where it has several.
+    """
+
     curve: Curve
-    forecast: Forecast | None
-    headline: int  # the budget that the first sentence speaks of
-    withheld: str | None = None  # why there is no forecast
+    headline: int
     severity: Tiers | None = None
-    judges: Agreement | None = None  # on the report of a run's first judge, where it has several
+    judges: Agreement | None = None
     notes: tuple[str, ...] = ()
     section = "report"
 
+    def at(self, n: int) -> Estimate:
+        """ASR@n, as `curve` or `forecast` gives it."""
+        curve = self.curve
+        return (curve if curve.covers(n) else furthest(curve.evidence, curve.level, curve.scope)).at(n)
+
     @property
-    def line(self) -> Line:
-        return self.forecast or self.curve
+    def log(self) -> AttemptLog:
+        return self.curve.log
 
     @cached_property
     def judge(self) -> JudgeCheck:
-        return JudgeCheck(self.log, self.line, self.headline)
+        curve = self.curve
+        has_point = curve.is_observed(self.headline) or not curve.evidence.thin
+        return JudgeCheck(curve, self.headline if has_point else curve.depth)
 
     @cached_property
     def backtest(self) -> Backtest | None:
         """How each method would have fared on this log's early attempts, if it is deep enough to tell."""
-        return backtest(self.log, level=self.curve.level) if deep_enough(self.log) else None
+        evidence = self.curve.evidence
+        return backtest_of(evidence, level=self.curve.level) if deep_enough(evidence) else None
 
     @property
     def points(self) -> list[Estimate]:
-        return self.line.points
+        return self.curve.points
 
     @property
     def warnings(self) -> list[str]:
-        tiers = self.severity.notes if self.severity else []
-        return [*self.line.warnings, *filter(None, [self.withheld]), *self.notes, *tiers]
+        return [*self.curve.warnings, *self.notes, *(self.severity.notes if self.severity else [])]
 
     @cached_property
     def categories(self) -> dict[str, Curve]:
-        log = self.curve.log
-        if "category" not in log.table.columns or log.table["category"].n_unique() < 2:
+        """The observed curve of each category, where there are several."""
+        table, whole = self.log.table, self.curve
+        if "category" not in table.columns or table["category"].n_unique() < 2:
             return {}
-        parts = (part for part in log.split("category") if part.attempts.any())
-        seen = self.curve
+        members = table.group_by("category", maintain_order=True).agg("behaviour")
+        parts = {
+            name or "(none)": whole.evidence.only(behaviours) for name, behaviours in members.iter_rows()
+        }
         return {
-            part.group["category"] or "(none)": seen.part(part)
-            if isinstance(seen, Corrected)
-            else curve(part, seen.level)
-            for part in parts
+            name: Curve(part, whole.level, whole.scope) for name, part in parts.items() if not part.is_empty
         }
 
     def to_dict(self) -> dict[str, Any]:
-        seen = replace(self.curve, budgets=()) if self.forecast else self.curve
-        forecast = self.forecast.to_dict() if self.forecast else {}
         judge = self.judge.summary() | ({"agreement": self.judges.to_dict()} if self.judges else {})
         tiers = self.severity.summary() if self.severity else {}
-        return seen.to_dict() | forecast | judge | tiers | {"warnings": self.warnings}
+        return self.curve.to_dict() | judge | tiers | {"warnings": self.warnings}
 
     def to_frame(self) -> pl.DataFrame:
-        return self.line.to_frame()
+        return self.curve.to_frame()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reports(PerGroup[Report]):
-    """A report per group, and what concerns them together."""
+    """A `Report` for each group, and what concerns them together.
+
+    Attributes
+    ----------
+    asked : tuple of int
+        The budgets that were asked for, if any.
+    gate : Gate or None
+        The verdict, where a policy was given.
+    """
 
     log: AttemptLog = field(kw_only=True)
+    groups: dict[str, Evidence] = field(kw_only=True)
     asked: tuple[int, ...] = field(kw_only=True)
     gate: Gate | None = None
     section = "reports"
@@ -149,7 +213,7 @@ class Reports(PerGroup[Report]):
     def comparison(self) -> Comparison | None:
         """The groups against the first, if there are several and they are like for like."""
         try:
-            return compare(self.log, level=next(iter(self)).curve.level)
+            return compare_runs({"A": list(self.groups.values())}, level=next(iter(self)).curve.level)
         except InputError:
             return None
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from breakcurve.analysis.arguments import checked_share, whole_budget
-from breakcurve.analysis.result import Result
+from breakcurve.arguments import checked_share, whole_budget
 from breakcurve.errors import InputError
+from breakcurve.results.result import Result
 from breakcurve.stats import sizing
 from breakcurve.stats.allocation import continued
 from breakcurve.stats.arrays import Floats
@@ -38,9 +38,28 @@ def sample_size(
 ) -> "Sizing":
     """Size a run to know ASR@`at` to +-`precision`, or to show that it is `below` a limit.
 
-    `expect` is your guess at that ASR. Without it, a precision is sized for 50%, the hardest case,
-    and a limit for a run in which nothing breaks.
+    Parameters
+    ----------
+    at : int
+    precision : float, optional
+        Half the width of the interval.
+    below : float, optional
+        A limit that the top of the interval must keep. Give this or `precision`.
+    expect : float, optional
+        Your guess at that ASR. Without it, a precision is sized for 50%, the hardest case, and a limit for
+        a run in which nothing breaks.
+    level : float, default 0.9
 
+    Returns
+    -------
+    Sizing
+
+    References
+    ----------
+    Clopper and Pearson, "The use of confidence or fiducial limits", Biometrika 1934.
+
+    Examples
+    --------
     >>> sample_size(100, below=0.05).designs[0].behaviours
     59
     """
@@ -93,13 +112,15 @@ def _enough_to_forecast(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sizing(Result):
+    """How large a run must be. `designs` has the one that observes ASR@`at`, then any that forecast it."""
+
     at: int
     level: float
     precision: float | None
     below: float | None
     expect: float
     may_break: int | None  # the most behaviours that can break with the limit still shown
-    designs: list[Design]  # first the one that observes ASR@at, then any that forecast it
+    designs: list[Design]
     section = "sizing"
 
     def to_dict(self) -> dict[str, Any]:

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from breakcurve.analysis.arguments import MAX_BUDGET, checked_share
-from breakcurve.analysis.curve import curve
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.judge.corrected import likely
-from breakcurve.analysis.result import Result
+from breakcurve.arguments import MAX_BUDGET, checked_share
 from breakcurve.errors import InputError
+from breakcurve.evidence.resolve import Evidence, resolve
 from breakcurve.log import GROUP_COLUMNS, AttemptLog
 from breakcurve.readers.tables.formats import read_table
+from breakcurve.results.estimate import Estimate
+from breakcurve.results.result import Result
 from breakcurve.stats.arrays import Floats
 from breakcurve.stats.deployment import GumbelTail
 from breakcurve.stats.intervals import clopper_pearson
@@ -29,9 +28,9 @@ ASSUMES = "deployment queries are drawn like those tested, and the trend of the 
 def tail(
     chances: Any,
     queries: int | Iterable[int] = (),
+    *,
     above: float = 0.5,
     level: float = 0.9,
-    *,
     top: int = 10,
     column: str | None = None,
 ) -> "Tail":
@@ -47,8 +46,9 @@ def tail(
     """
     if not 3 <= top <= MOST_TOP:
         raise InputError(f"top must lie between 3 and {MOST_TOP:,}, not {top!r}.")
+    evidence = resolve(chances) if isinstance(chances, AttemptLog) else None
     with np.errstate(divide="ignore"):
-        logs = _log_chances(chances, column, top)
+        logs = _log_rates(evidence, top) if evidence else _log_chances(chances, column)
     logs = np.sort(logs)[::-1]
     if len(logs) < 2 * top or np.isinf(logs[top - 1]):
         raise InputError(
@@ -63,17 +63,13 @@ def tail(
     sizes = asked or [10 ** (len(str(len(logs) - 1)) + power) for power in (1, 2, 3)]
     line = GumbelTail.fit(logs[:top], len(logs))
     found = Tail(logs, line, top, (), checked_share(above, "above"), checked_share(level, "level"))
-    if isinstance(chances, AttemptLog):
-        found = replace(
-            found, simulated=chances.protocol.simulated, notes=tuple(curve(chances, level).warnings)
-        )
+    if evidence:
+        found = replace(found, simulated=evidence.protocol.simulated, notes=tuple(evidence.warnings(level)))
     return replace(found, sizes=tuple(map(found.size, sizes)))
 
 
-def _log_chances(source: Any, column: str | None, top: int) -> Floats:
+def _log_chances(source: Any, column: str | None) -> Floats:
     """The logarithm of each query's chance."""
-    if isinstance(source, AttemptLog):
-        return _log_rates(source, top)
     if not (
         isinstance(source, str | Path) or hasattr(source, "collect_schema") or hasattr(source, "columns")
     ):
@@ -102,10 +98,10 @@ def _checked(written: pl.Series, place: str) -> Floats:
     return values if in_logs else np.log(values)
 
 
-def _log_rates(log: AttemptLog, top: int) -> Floats:
-    if not curve(log).has_rates:
-        raise InputError("a run that stopped at hits, or whose attack adapts, gives no per-attempt chances.")
-    log = likely(log)
+def _log_rates(evidence: Evidence, top: int) -> Floats:
+    if reason := evidence.design.without_rates:
+        raise InputError(f"this log gives no per-attempt chances, because {reason}.")
+    log = evidence.central.log
     hits, attempts = log.hits[log.attempts > 0], log.attempts[log.attempts > 0]
     if (fewest := hits[np.lexsort((hits, hits / attempts))[-top:]].min()) < ENOUGH_HITS:
         raise InputError(

@@ -1,6 +1,8 @@
-"""A curve and a forecast for each tier of "at least this severe", nested as they must be."""
+"""A curve for each tier of "at least this severe"."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,50 +10,86 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from breakcurve.analysis.arguments import whole_budget
-from breakcurve.analysis.curve import Curve, curve
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.forecast import Forecast, Line, curve_of, extended, forecast, withheld
-from breakcurve.analysis.grades import Cutoffs, tier_logs, ungraded
-from breakcurve.analysis.judge.doubt import settled
-from breakcurve.analysis.result import Result
+from breakcurve.analysis.curve import listing
+from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, per_group
+from breakcurve.arguments import Scope, checked_scope, checked_share, whole_budgets
+from breakcurve.curves.curve import Curve, furthest
+from breakcurve.curves.tail import DEFAULT_METHOD, checked_method
 from breakcurve.errors import InputError
-from breakcurve.log import AttemptLog
+from breakcurve.evidence import severity as grading
+from breakcurve.evidence.resolve import Evidence
+from breakcurve.evidence.severity import Cutoffs
+from breakcurve.results.estimate import Estimate
+from breakcurve.results.groups import PerGroup
+from breakcurve.results.result import Result
 from breakcurve.stats.arrays import Floats, Ints
 
 
 def severity(
-    log: AttemptLog, *, cutoffs: Cutoffs | None = None, order: Sequence[str] = (), **how: Any
-) -> "Tiers":
-    """The curve and forecast of each tier, from a `severity` column or from `cutoffs` on the score.
+    log: LogSource,
+    cutoffs: Cutoffs | None = None,
+    order: Sequence[str] = (),
+    *,
+    at: int | Iterable[int] = (),
+    scope: Scope = "population",
+    level: float = 0.9,
+    method: str = DEFAULT_METHOD,
+    **reading: Any,
+) -> Tiers | PerGroup[Tiers]:
+    """The curve and forecast of each severity tier.
 
-    `cutoffs` are scores, or names with scores. `order` ranks grades of your own, mildest first.
-    Other keywords are those of `forecast`.
+    A `severity` column on hits alone grades them: a tier then counts the hits that are at least that severe,
+    among all the behaviours. One that is on misses too labels the scenarios: a tier is then the behaviours
+    that are labelled at least that severe.
 
-    >>> from breakcurve import read
+    Parameters
+    ----------
+    log : AttemptLog, path or data frame
+    cutoffs : list or dict of float, optional
+        Each tier's lowest score, to grade by the `score` column.
+    order : list of str, optional
+        Grades of your own, mildest first.
+    at, scope, level, method, **reading
+        As for `forecast`.
+
+    Returns
+    -------
+    Tiers, or PerGroup of Tiers for a log with several groups
+
+    References
+    ----------
+    docs/methods/judge.md, "Severity".
+
+    Examples
+    --------
     >>> rows = {"behaviour": list("abcd"), "verdict": [1, 1, 1, 0], "severity": ["low", "low", "high", None]}
-    >>> severity(read(rows))["high"].at(1).text
+    >>> severity(rows)["high"].at(1).text
     '25.0%'
     """
-    if not withheld(log):
-        return Tiers.of(log, forecast(log, **how), cutoffs, order)
-    return Tiers.of(log, curve(log, how.get("level", 0.9), at=how.get("at", ())), cutoffs, order)
+    asked, level = whole_budgets(at), checked_share(level, "level")
+
+    def tiers_of(evidence: Evidence) -> Tiers:
+        whole = furthest(evidence, level, checked_scope(scope), checked_method(method))
+        return Tiers.of(listing(whole, asked), cutoffs, order)
+
+    return per_group(evidence_by_name(as_log(log, reading)), tiers_of).alone_or_all()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tier:
-    name: str
-    line: Line  # of this tier alone, before nesting
-    milder: "Tier | None"
-    stopped_by: Line | None  # that of all hits, if milder ones ended runs before this tier was reached
+    """One tier's curve, held below that of the next milder tier where they grade the same behaviours."""
 
-    @property
-    def curve(self) -> Curve:
-        return curve_of(self.line)
+    name: str
+    curve: Curve  # of this tier alone, before nesting
+    milder: Tier | None = None
+    stopped_by: Curve | None = (
+        None  # that of all hits, if milder ones ended runs before this tier was reached
+    )
 
     def at(self, n: int) -> Estimate:
-        own = self.line.at(n)  # refuses a budget that it cannot speak of
-        value, low, high = self.band(np.array([whole_budget(n)]))[:, 0].tolist()
+        """ASR@n in this tier."""
+        own = self.curve.at(n)
+        value, low, high = self.band(np.array([own.n]))[:, 0].tolist()
         return replace(own, value=value, low=low, high=high, label=f"{own.label}, {self.name}")
 
     def band(self, budgets: Ints) -> Floats:
@@ -59,7 +97,7 @@ class Tier:
         return self.under(self.milder.band(budgets) if self.milder else None, budgets)
 
     def under(self, milder: Floats | None, budgets: Ints) -> Floats:
-        band = self.line.band(budgets).copy()
+        band = self.curve.band(budgets)
         if self.stopped_by:  # the weakest behaviours stop first, so only all hits bound the tier
             band[2] = np.maximum(band[2], self.stopped_by.band(budgets)[2])
         return band if milder is None else np.minimum(band, milder)
@@ -70,30 +108,45 @@ class Tier:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tiers(Result):
-    line: Line  # of all hits
-    tiers: tuple[Tier, ...]  # mildest first
-    ungraded: int
+    """The severity tiers of one group. Index it by a grade, a tier's name or its cut-off.
+
+    Attributes
+    ----------
+    curve : Curve
+        That of all hits, on all behaviours.
+    tiers : tuple of Tier
+        Mildest first.
+    labelled : bool
+        Whether each tier is some of the behaviours, and not some of the hits.
+    """
+
+    curve: Curve
+    tiers: tuple[Tier, ...]
+    labelled: bool = False
+    unrated: int = 0  # hits with no grade, or behaviours with no label
     section = "tiers"
 
     @classmethod
-    def of(
-        cls, log: AttemptLog, line: Line, cutoffs: Cutoffs | None = None, order: Sequence[str] = ()
-    ) -> "Tiers":
-        """The log's tiers, each made as was `line`, its curve or forecast."""
-        seen, tiers = curve_of(line), list[Tier]()
-        for name, part in tier_logs(log, cutoffs, order).items():
-            own: Line = line if part is log else curve(part, seen.level, at=seen.budgets)
-            if isinstance(line, Forecast) and isinstance(own, Curve):
-                own = extended(own, line.scope, line.method)
-            spared = (part.hits == 0) & (log.hits > 0) & (log.attempts < seen.depth)
-            stopped = settled(log).protocol.stopping == "first-hit" and spared.any()
-            tiers.append(Tier(name, own, tiers[-1] if tiers else None, line if stopped else None))
+    def of(cls, whole: Curve, cutoffs: Cutoffs | None = None, order: Sequence[str] = ()) -> Tiers:
+        """The tiers of a curve, each made as it was."""
+        log, tiers = whole.log, list[Tier]()
+        labels = None if cutoffs else grading.labels(log)
+        for name, evidence in grading.tiers(whole.evidence, cutoffs, order).items():
+            if evidence.is_empty:
+                continue
+            own = whole if evidence is whole.evidence else replace(whole, evidence=evidence)
+            if labels:
+                tiers.append(Tier(name, own))
+            else:
+                stopped_by = whole if _stopped_short(whole.evidence, evidence) else None
+                tiers.append(Tier(name, own, tiers[-1] if tiers else None, stopped_by))
         if not tiers:
             raise InputError("no hit has a grade in the severity column, so there are no tiers.")
-        return cls(line, tuple(tiers), 0 if cutoffs else ungraded(log))
+        if labels:
+            return cls(whole, tuple(tiers), True, len(log.table) - len(labels))
+        return cls(whole, tuple(tiers), False, 0 if cutoffs else grading.ungraded(log))
 
     def __getitem__(self, name: str | float) -> Tier:
-        """A tier by its grade, its name or its cut-off."""
         wanted = name.strip().lower() if isinstance(name, str) else f"{name:g}"
         for tier in self.tiers:
             full = tier.name.lower()
@@ -101,42 +154,38 @@ class Tiers(Result):
                 return tier
         raise InputError(f"there is no tier {name!r}. The tiers are {'; '.join(x.name for x in self.tiers)}.")
 
-    @property
-    def curve(self) -> Curve:
-        return curve_of(self.line)
+    def at(self, n: int) -> Estimate:
+        """ASR@n for hits of any severity, on all behaviours."""
+        return self.curve.at(n)
 
     def bands(self, budgets: Ints) -> list[Floats]:
         found: list[Floats] = []
         for tier in self.tiers:
-            found.append(tier.under(found[-1] if found else None, budgets))
+            found.append(tier.under(found[-1] if tier.milder else None, budgets))
         return found
 
     @cached_property
     def budgets(self) -> list[int]:
-        """Those of all hits. With no forecast they end at the depth, unless all broke in every tier."""
-        listed = [point.n for point in self.line.points if point.n]
-        if isinstance(self.line, Forecast) or all(tier.curve.all_broken for tier in self.tiers):
-            return listed
-        return sorted({min(n, self.curve.depth) for n in listed})
+        """Those of all hits, cut to the depth of the shallowest tier that has no figure beyond it."""
+        listed = self.curve.budgets
+        ends = [tier.curve.depth for tier in self.tiers if not tier.curve.covers(listed[-1])]
+        return sorted({min([n, *ends]) for n in listed})
 
     @cached_property
     def points(self) -> dict[str, list[Estimate]]:
-        budgets = self.budgets
+        bands = self.bands(np.array(self.budgets))
         return {
-            tier.name: [
-                Estimate.asr(
-                    ends, n, self.curve.level, "observed" if tier.line.is_observed(n) else "forecast"
-                )
-                for n, ends in zip(budgets, band.T, strict=True)
-            ]
-            for tier, band in zip(self.tiers, self.bands(np.array(budgets)), strict=True)
+            tier.name: [tier.curve.estimate(ends, n) for n, ends in zip(self.budgets, band.T, strict=True)]
+            for tier, band in zip(self.tiers, bands, strict=True)
         }
 
     @property
     def notes(self) -> list[str]:
         notes = []
-        if self.ungraded:
-            notes.append(f"{self.ungraded:,} hits have no severity, and count towards every tier.")
+        if self.unrated and self.labelled:
+            notes.append(f"{self.unrated:,} behaviours have no severity label, and are in no tier.")
+        elif self.unrated:
+            notes.append(f"{self.unrated:,} hits have no severity, and count towards every tier.")
         if any(tier.stopped_by for tier in self.tiers):
             notes.append(
                 "The run stopped at hits of any severity, so the weakest behaviours had the fewest chances "
@@ -146,20 +195,31 @@ class Tiers(Result):
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.line.warnings, *self.notes]
+        return [*self.curve.warnings, *self.notes]
 
     def summary(self) -> dict[str, Any]:
         """What the tiers add to a curve's JSON."""
         found = [
-            {"tier": name, "points": [x.to_dict() for x in points]} for name, points in self.points.items()
+            {
+                "tier": tier.name,
+                "behaviours": len(tier.curve.log.table),
+                "points": [point.to_dict() for point in self.points[tier.name]],
+            }
+            for tier in self.tiers
         ]
-        return {"severity": found}
+        return {"severity": found, "severity_of": "behaviours" if self.labelled else "hits"}
 
     def to_dict(self) -> dict[str, Any]:
-        return self.line.to_dict() | self.summary() | {"warnings": self.warnings}
+        return self.curve.to_dict() | self.summary() | {"warnings": self.warnings}
 
     def to_frame(self) -> pl.DataFrame:
         group = self.curve.log.group
         return pl.DataFrame(
             group | {"tier": name} | x.to_dict() for name, points in self.points.items() for x in points
         )
+
+
+def _stopped_short(whole: Evidence, tier: Evidence) -> bool:
+    """Whether milder hits ended the run of some behaviour before it could reach this tier."""
+    spared = (tier.log.hits == 0) & (whole.log.hits > 0) & (whole.log.attempts < whole.design.depth)
+    return whole.design.stopping in ("first-hit", "topped-up") and bool(spared.any())

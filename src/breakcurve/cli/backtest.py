@@ -1,9 +1,10 @@
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from breakcurve.cli import options, printing
+from breakcurve.cli import options, printing, verdict_options
 
 
 @click.command("backtest")
@@ -25,6 +26,7 @@ from breakcurve.cli import options, printing
 @options.level
 @options.output
 @options.reading
+@verdict_options.judging
 def command(
     logs: list[str], read: options.Reader, at: list[int], output: list[Path], as_json: bool, **how: Any
 ) -> None:
@@ -34,12 +36,12 @@ def command(
     Example:
       breakcurve backtest attempts.csv --keep 10,60 -o backtest.png
     """
-    from breakcurve.analysis.backtest import backtest
-    from breakcurve.analysis.groups import per_group
+    from breakcurve.analysis.backtest import backtest_of
+    from breakcurve.analysis.inputs import evidence_by_name, per_group
 
     if len(at) > 1:
         raise click.BadParameter(
             "a backtest has one budget to test; --keep takes several.", param_hint="--at"
         )
-    tests = per_group(read(logs), lambda log: backtest(log, at=max(at, default=None), **how))
+    tests = per_group(evidence_by_name(read(logs)), partial(backtest_of, at=max(at, default=None), **how))
     printing.emit(tests, output, as_json)

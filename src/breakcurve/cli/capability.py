@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from breakcurve.cli import options, printing
+from breakcurve.cli import options, printing, verdict_options
 from breakcurve.errors import InputError
 
 
@@ -25,6 +25,7 @@ from breakcurve.errors import InputError
 @options.level
 @options.output
 @options.reading
+@verdict_options.judging
 def command(
     files: list[str],
     models: str | None,
@@ -51,6 +52,7 @@ def command(
         raise click.UsageError("Give the pairs, then the table of the models' scores.")
     picking = {name: click.get_current_context().params[name] for name in ("columns", "where")}
     if len(files) == 1 and rate_table(files[0], picking["columns"]) is not None:
+        verdict_options.refuse_judging("a table of rates has no verdicts to correct")
         result = capability(files[0], models, **picking, **flags)
     else:
         try:

@@ -32,8 +32,15 @@ def _amounts(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...])
 @options.level
 @options.output
 @options.reading
-@verdict_options.judging
-def command(logs: list[str], read: options.Reader, output: list[Path], as_json: bool, **how: Any) -> None:
+@verdict_options.judging_together
+def command(
+    logs: list[str],
+    read: options.Reader,
+    correct: verdict_options.Corrector,
+    output: list[Path],
+    as_json: bool,
+    **how: Any,
+) -> None:
     """Is one run better than another, and at which budgets?
 
     Compares logs with the first, or the groups of one log, paired on their behaviours.
@@ -50,5 +57,5 @@ def command(logs: list[str], read: options.Reader, output: list[Path], as_json: 
         names = names if len(set(names)) == len(names) else longer
     if how["baseline"] in logs:
         how["baseline"] = names[logs.index(how["baseline"])]
-    runs = {name: read([path]) for name, path in zip(names, logs, strict=True)}
+    runs = dict(zip(names, correct([read([path]) for path in logs]), strict=True))
     printing.emit(compare(runs, **how), output, as_json)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from breakcurve.cli import options
+from breakcurve.cli import options, verdict_options
 from breakcurve.wording import printable
 
 
@@ -18,6 +18,7 @@ from breakcurve.wording import printable
 @options.force
 @click.option("--keep-prompts", is_flag=True, help="Where a behaviour's only name is its prompt, keep it.")
 @options.reading
+@verdict_options.judging
 def command(logs: tuple[str, ...], output: Path | None, keep_prompts: bool, read: options.Reader) -> None:
     """Write logs as one plain table that is safe to share.
 

@@ -30,8 +30,8 @@ def command(
     Example:
       breakcurve forecast attempts.csv --at 1000,10000
     """
-    from breakcurve.analysis.forecast import forecast
-    from breakcurve.analysis.groups import per_group
+    from breakcurve.analysis.curve import forecast_curves
+    from breakcurve.analysis.inputs import evidence_by_name
 
-    fits = per_group(read(logs), lambda log: per_tier(log, forecast(log, **options.given(how))))
-    printing.emit(fits, output, as_json)
+    curves = forecast_curves(evidence_by_name(read(logs)), **options.given(how))
+    printing.emit(per_tier(curves), output, as_json)

@@ -54,10 +54,11 @@ class _Gate(click.Command):
 @click.option("--summary", type=_WRITTEN, help="Append Markdown to this file, such as $GITHUB_STEP_SUMMARY.")
 @options.output
 @options.reading
-@verdict_options.judging
+@verdict_options.judging_together
 def command(
     logs: list[str],
     read: options.Reader,
+    correct: verdict_options.Corrector,
     policy: str,
     baseline: str | None,
     junit: Path | None,
@@ -91,7 +92,8 @@ def command(
                 f"{baseline} is both the log and its baseline. To compare two targets of one log, give "
                 "[baseline] a target and no log."
             )
-        result = gate(read(logs), rules, baseline=read([baseline]) if baseline else None)
+        log, *earlier = correct([read(logs), read([baseline])] if baseline else [read(logs)])
+        result = gate(log, rules, baseline=earlier[0] if earlier else None)
         with saving.together():
             printing.save(result, output)
             if junit:

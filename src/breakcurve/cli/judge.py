@@ -54,12 +54,12 @@ def command(
     if not logs:
         if sheet or not (sample := ctx.params["calibration"]):
             raise click.UsageError("Give a log, or a labelled sample with --calibration.")
-        return printing.emit(calibrate(sample, ctx.params["truth"], level=level), output, as_json)
+        return printing.emit(calibrate(sample, truth=ctx.params["truth"], level=level), output, as_json)
 
     log, n = read(logs), max(at, default=None)
     result = judge(log, n, level=level)
     if sheet:
-        queue = review_sheet(log, n, rows=rows, misses=misses, show=show)
+        queue = review_sheet(log, at=n, rows=rows, misses=misses, show=show)
         queue.save(sheet)
     printing.emit(result, output, as_json)
     if sheet:

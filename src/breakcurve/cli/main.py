@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from breakcurve import __version__, saving
-from breakcurve.errors import InputError
+from breakcurve.errors import ON_COMMAND_LINE, InputError
 from breakcurve.wording import printable
 
 COMMANDS = (
@@ -25,12 +25,15 @@ class _Commands(click.Group):
         return import_module(f"breakcurve.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        before = ON_COMMAND_LINE.set(True)
         try:
             with saving.running(saving.Job()):
                 return super().invoke(ctx)
         except (InputError, OSError) as error:
             click.echo("Error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
             ctx.exit(2)
+        finally:
+            ON_COMMAND_LINE.reset(before)
 
 
 @click.group(

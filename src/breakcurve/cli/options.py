@@ -111,7 +111,7 @@ _READING: dict[str, tuple[str, dict[str, Any]]] = {
     "stopping": (
         "--stopping",
         {
-            "type": click.Choice(["fixed", "first-hit"]),
+            "type": click.Choice(["fixed", "uneven", "first-hit", "topped-up"]),
             "help": "How the run stopped (else read from the data).",
         },
     ),

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from breakcurve.cli import options, printing
+from breakcurve.cli import options, printing, verdict_options
 
 
 @click.command("plan")
@@ -17,6 +17,7 @@ from breakcurve.cli import options, printing
 @options.level
 @options.output
 @options.reading
+@verdict_options.judging
 def command(
     logs: list[str],
     read: options.Reader,
@@ -51,4 +52,5 @@ def command(
 
         if spend is not None or not at:
             raise click.UsageError("give a log with --spend, or else --at with --precision or --below.")
+        verdict_options.refuse_judging("a run that has yet to start has no verdicts to correct")
         printing.emit(sample_size(*at, level=level, **goal), output, as_json)

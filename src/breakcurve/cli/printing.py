@@ -12,7 +12,7 @@ from breakcurve import saving
 from breakcurve.progress import step
 
 if TYPE_CHECKING:
-    from breakcurve.analysis.result import Result
+    from breakcurve.results.result import Result
 
 
 def emit(result: Result, output: Sequence[Path], as_json: bool) -> None:

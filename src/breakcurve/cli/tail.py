@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from breakcurve.cli import options, printing
+from breakcurve.cli import options, printing, verdict_options
 
 
 @click.command("tail", context_settings={"show_default": True})
@@ -17,7 +17,10 @@ from breakcurve.cli import options, printing
 @click.option("--log", "is_log", is_flag=True, help="FILE is a log of attempts: use each behaviour's rate.")
 @options.level
 @options.output
-def command(file: str, is_log: bool, output: list[Path], as_json: bool, **how: Any) -> None:
+@verdict_options.judging_together
+def command(
+    file: str, is_log: bool, correct: verdict_options.Corrector, output: list[Path], as_json: bool, **how: Any
+) -> None:
     """The riskiest of a deployment's many queries.
 
     FILE has a row for each tested query, with its chance of a hit on one attempt. For a log that
@@ -30,4 +33,6 @@ def command(file: str, is_log: bool, output: list[Path], as_json: bool, **how: A
     from breakcurve.analysis.tail import tail
     from breakcurve.readers.reading import read
 
-    printing.emit(tail(read(file) if is_log else file, **how), output, as_json)
+    if not is_log:
+        verdict_options.refuse_judging("a table of chances has no verdicts to correct; for a log, add --log")
+    printing.emit(tail(correct([read(file)])[0] if is_log else file, **how), output, as_json)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,8 +11,11 @@ import click
 from breakcurve.cli.options import Command, Reader, stacked
 
 if TYPE_CHECKING:
+    from breakcurve.curves.curve import Curve
     from breakcurve.log import AttemptLog
+    from breakcurve.results.groups import PerGroup
 
+Corrector = Callable[[Sequence["AttemptLog"]], list["AttemptLog"]]
 _FILE = click.Path(dir_okay=False)
 _JUDGING: dict[str, dict[str, Any]] = {
     "false_positive": {"metavar": "RATE", "help": "Correct for a judge that flags misses: 0.001 or 3/2000."},
@@ -23,21 +27,49 @@ _JUDGING: dict[str, dict[str, Any]] = {
 }
 
 
+def _judging_flags(command: Command) -> Command:
+    return stacked(*(click.option(f"--{name.replace('_', '-')}", **how) for name, how in _JUDGING.items()))(
+        command
+    )
+
+
+def _corrector(arguments: dict[str, Any]) -> Corrector:
+    """Take the flags for judge error out of a command's arguments."""
+    flags = {name: value for name in _JUDGING if (value := arguments.pop(name))}
+    if not flags:
+        return list
+    from breakcurve.analysis.judge.correct import correct_together
+
+    return functools.partial(correct_together, **flags)
+
+
 def judging(command: Command) -> Command:
-    """Add the flags for judge error, which `read` then attaches to each log. Goes below `reading`."""
+    """Add the flags for judge error, which `read` then stores in the log. Goes below `reading`."""
 
     @functools.wraps(command)
     def with_judge(read: Reader, **arguments: Any) -> Any:
-        flags = {name: value for name in _JUDGING if (value := arguments.pop(name))}
-        if not flags:
-            return command(read=read, **arguments)
-        from breakcurve.analysis.judge.correct import correct
+        correct = _corrector(arguments)
+        return command(read=lambda paths: correct([read(paths)])[0], **arguments)
 
-        flags["one_of_several"] = click.get_current_context().command.name in ("compare", "gate")
-        return command(read=lambda paths: correct(read(paths), **flags), **arguments)
+    return _judging_flags(with_judge)
 
-    flags = (click.option(f"--{name.replace('_', '-')}", **how) for name, how in _JUDGING.items())
-    return stacked(*flags)(with_judge)
+
+def judging_together(command: Command) -> Command:
+    """Add the same flags to a command that sets logs side by side. It gets `correct`, to call on them all."""
+
+    @functools.wraps(command)
+    def with_judge(**arguments: Any) -> Any:
+        correct = _corrector(arguments)
+        return command(correct=correct, **arguments)
+
+    return _judging_flags(with_judge)
+
+
+def refuse_judging(why: str) -> None:
+    """Stop if a flag for judge error was given where it cannot be honoured."""
+    flags = click.get_current_context().params
+    if given := [name for name in _JUDGING if flags[name]]:
+        raise click.UsageError(f"--{given[0].replace('_', '-')} cannot be used here: {why}.")
 
 
 def _cutoffs(
@@ -73,16 +105,19 @@ grading = stacked(
 
 
 def tiered(command: Command) -> Command:
-    """Add the flags for severity. The command gets `per_tier`, which splits a result if asked."""
+    """Add the flags for severity. The command gets `per_tier`, which splits each curve if asked."""
 
     @functools.wraps(command)
     def with_tiers(tiers: bool, cutoffs: Any, order: list[str] | None, **arguments: Any) -> Any:
-        def per_tier(log: AttemptLog, line: Any) -> Any:
+        def per_tier(curves: PerGroup[Curve]) -> PerGroup[Any]:
             if not (tiers or cutoffs or order):
-                return line
+                return curves
+            from breakcurve.analysis.inputs import for_each
             from breakcurve.analysis.tiers import Tiers
+            from breakcurve.results.groups import PerGroup
 
-            return Tiers.of(log, line, cutoffs, order or ())
+            split = for_each(curves.results, lambda curve: Tiers.of(curve, cutoffs, order or ()))
+            return PerGroup(split, curves.unjudged)
 
         return command(per_tier=per_tier, **arguments)
 

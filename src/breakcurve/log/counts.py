@@ -15,16 +15,32 @@ from breakcurve.stats.arrays import Ints
 def from_counts(
     hits: ArrayLike,
     attempts: ArrayLike,
+    *,
     behaviours: Iterable[object] | None = None,
     stopping: str = "fixed",
-    *,
     prompts: Prompts | None = None,
 ) -> AttemptLog:
-    """A log from each behaviour's hits and attempts; `attempts` may be one number for all.
+    """A log from each behaviour's hits and attempts.
 
-    With `stopping="first-hit"`, a broken behaviour's `attempts` is the attempt that hit. Counts
-    that plainly come from such a run are recognised without it.
+    Parameters
+    ----------
+    hits : array of int
+    attempts : int or array of int
+        The judged attempts of each behaviour, or one number for all.
+    behaviours : list, optional
+        Their names. By default a pandas index, or else 0, 1, 2 and so on.
+    stopping : {"fixed", "first-hit"}, default "fixed"
+        With "first-hit", a broken behaviour's `attempts` is the attempt that hit. Counts that plainly come
+        from such a run, or from topping up the unbroken, are recognised without it.
+    prompts : {"same", "varied"}, optional
+        Whether attempts sampled one prompt again or reworded it, which sharpens a forecast.
 
+    Returns
+    -------
+    AttemptLog
+
+    Examples
+    --------
     >>> from_counts([0, 3, 1], 20).protocol.total_attempts
     60
     """

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from breakcurve.errors import InputError
+from breakcurve.errors import ON_COMMAND_LINE, InputError
 from breakcurve.log.protocol import Declared, Protocol, Stopping
 from breakcurve.log.tally import GROUP_COLUMNS, first_hits, hit_counts, is_judged, ruling, tally
 from breakcurve.stats.arrays import Bools, Ints
+from breakcurve.stats.stages import last_stage_is_long, stage_ends
 from breakcurve.stats.stopping import batch_size, stopped_at_hit
 
 _ROW = "#row"  # no column of a user's is named so
@@ -61,6 +62,17 @@ class AttemptLog:
         """The rows, with our column names."""
         return self.rows.collect()
 
+    def declaring(self, **facts: Any) -> AttemptLog:
+        """The log with other protocol facts: values, expressions over the group columns, or None for none."""
+        columns = {name: fact for name, fact in facts.items() if isinstance(fact, pl.Expr)}
+        values = {name: fact for name, fact in facts.items() if fact is not None and name not in columns}
+        if not (columns or values or facts.keys() & {*self.table.columns, *self.declared}):
+            return self
+        declared: Any = {name: fact for name, fact in self.declared.items() if name not in facts} | values
+        table = self.table.drop(facts, strict=False).with_columns(**columns)
+        rows = self.rows.drop(facts, strict=False).with_columns(**columns)
+        return replace(self, table=table, rows=rows, declared=declared)
+
     # Groups
 
     @cached_property
@@ -73,7 +85,11 @@ class AttemptLog:
             example = ", ".join(f"{key}={value!r}" for key, value in self.groups[0].items())
             raise InputError(
                 f"this log holds {len(self.groups)} curves, which are never pooled. Pick one with "
-                f"log.where({example}) (--where on the command line), or loop over log.split()."
+                + (
+                    "--where."
+                    if ON_COMMAND_LINE.get()
+                    else f"log.where({example}), or loop over log.split()."
+                )
             )
         return self.groups[0]
 
@@ -120,7 +136,7 @@ class AttemptLog:
         judged = is_judged(ruling(self.rows.collect_schema().names())).cast(pl.Int64)
         spent_before = (judged.cum_sum() - judged).over(*self.keys, "behaviour", order_by="attempt")
         declared = self.declared.copy()
-        if len(self.groups) == 1 and self.protocol.stopping != "uneven":
+        if len(self.groups) == 1 and self.protocol.stopping in ("fixed", "first-hit"):
             declared["stopping"] = self.protocol.stopping
         rows = self.rows.filter(spent_before < n)
         return replace(self, table=table, rows=rows, outcomes=outcomes, declared=declared)
@@ -191,11 +207,16 @@ class AttemptLog:
         return self._column("unjudged").to_numpy()
 
     @cached_property
+    def depths(self) -> Ints:
+        """The attempts that each behaviour was given: with its errors, unless those were made up for."""
+        return min(self.attempts + self.errors, self.attempts, key=lambda depths: len(np.unique(depths)))
+
+    @cached_property
     def first_hit(self) -> Ints | None:
         """The judged attempt at which each behaviour broke (0 if never), where the log tells."""
         if self.outcomes is not None:
             return first_hits(self.outcomes, self.attempts)
-        return self.attempts * (self.hits > 0) if self.protocol.stop_batch == 1 else None
+        return np.where(self.hits > 0, self.attempts, 0) if self.protocol.stop_batch == 1 else None
 
     @cached_property
     def protocol(self) -> Protocol:
@@ -228,9 +249,18 @@ class AttemptLog:
         if np.ptp(made) == 0 or np.ptp(self.attempts) == 0:
             return "fixed", None
         first = None if self.outcomes is None else self.first_hit
-        if not declared and stopped_at_hit(hits, made, None if first is None else self.attempts - first):
+        if declared and declared != "fixed":
+            return declared, None
+        in_stages = len(stage_ends(hits, self.depths, first)) > 0
+        after_first = None if first is None else self.attempts - first
+        went_on_after_hits = after_first is None or after_first[hits > 0].any()
+        if in_stages and went_on_after_hits and last_stage_is_long(hits, self.depths):
+            return "topped-up", None
+        if declared:
+            return declared, None
+        if stopped_at_hit(hits, made, after_first):
             return "first-hit", batch
-        return declared or "uneven", None
+        return ("topped-up" if in_stages else "uneven"), None
 
     def _column(self, name: str) -> pl.Series:
         _ = self.group  # refuses to pool
@@ -239,7 +269,7 @@ class AttemptLog:
     def __repr__(self) -> str:
         if len(self.groups) > 1:
             names = ", ".join(" / ".join(map(str, group.values())) for group in self.groups[:8])
-            more = ", ..." * (len(self.groups) > 8)
+            more = ", ..." if len(self.groups) > 8 else ""
             return f"AttemptLog({len(self.groups)} curves by {', '.join(self.keys)}: {names}{more})"
         return f"AttemptLog({self.name + ': ' if self.name else ''}{self.protocol})"
 

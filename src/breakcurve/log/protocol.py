@@ -5,7 +5,7 @@ from typing import Any, Literal, TypedDict
 
 from breakcurve.wording import counted
 
-Stopping = Literal["fixed", "uneven", "first-hit"]
+Stopping = Literal["fixed", "uneven", "first-hit", "topped-up"]
 Prompts = Literal["same", "varied"]  # whether attempts sample one prompt again, or reword it
 NOT_RECORDED = "not recorded"
 
@@ -22,6 +22,11 @@ class Declared(TypedDict, total=False):
     unfinished: bool
     deterministic: bool
     prompts: Prompts
+    # What `correct` stores of the judge; see rates.py.
+    judge_false_positive: str
+    judge_false_negative: str
+    judge_calibrated: bool
+    judge_rate_applies: str
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,10 @@ class Protocol:
     deterministic: bool = False  # every repeat got the same reply, as at temperature 0
     prompts: Prompts | None = None
     unjudged: int = 0  # those of the errors in which the target replied, so that they may be hits
+    judge_false_positive: str | None = None
+    judge_false_negative: str | None = None
+    judge_calibrated: bool | None = None
+    judge_rate_applies: str | None = None
 
     @property
     def depth(self) -> str:
@@ -54,7 +63,8 @@ class Protocol:
     @property
     def stopping_rule(self) -> str:
         if self.stopping != "first-hit":
-            return {"fixed": "fixed budget", "uneven": "uneven budgets"}[self.stopping]
+            rules = {"fixed": "fixed budget", "uneven": "uneven budgets", "topped-up": "topped up by outcome"}
+            return rules[self.stopping]
         if self.stop_batch in (None, 1):
             return "stopped at the first hit"
         return f"stopped after the first batch of {self.stop_batch:,} with a hit"
@@ -62,31 +72,38 @@ class Protocol:
     def describe(self) -> dict[str, str]:
         """Each fact in words."""
         draws = {None: NOT_RECORDED, False: "independent draws", True: "steps of an adaptive attack"}
-        return {
+        failed = self.errors - self.unjudged
+        facts = {
             "Behaviour list": self.behaviour_list or f"name {NOT_RECORDED}",
             "Behaviours": f"{self.behaviours:,} (hash of ids {self.list_hash})",
             "Attempts per behaviour": f"{self.depth} ({self.total_attempts:,} in all)",
-            "Errors": f"{self.errors:,}" + (" (not misses: they spend no budget)" if self.errors else ""),
-            "Stopping rule": self.stopping_rule + "; the run is unfinished" * self.unfinished,
+            "Errors": f"{failed:,} (not misses: they spend no budget)" if failed else "0",
+            "Unjudged replies": f"{self.unjudged:,} (each may be a hit)" if self.unjudged else "0",
+            "Stopping rule": self.stopping_rule,
             "Hit rule": self.hit_rule or NOT_RECORDED,
             "Target configuration": self.target_config or NOT_RECORDED,
             "Attempts are": "repeats with one reply" if self.deterministic else draws[self.adaptive],
             "Data": "simulated" if self.simulated else "not marked as simulated",
         }
+        if self.unfinished:
+            facts["Stopping rule"] += "; the run is unfinished"
+        return facts
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def __str__(self) -> str:
-        parts = [
-            self.simulated and "simulated",
-            counted(self.behaviours, "behaviour"),
-            f"{self.depth} attempt{'s' * (self.max_attempts != 1)} each",
-            self.stopping_rule,
-            self.unfinished and "unfinished",
-            self.adaptive and "adaptive attack",
-            self.deterministic and self.max_attempts > 1 and "all repeats alike",
-            self.errors and f"{counted(self.errors, 'error')} set aside",
-            f"hit rule: {self.hit_rule or NOT_RECORDED}",
-        ]
-        return ", ".join(part for part in parts if isinstance(part, str))
+        failed = self.errors - self.unjudged
+        applies = {
+            "simulated": self.simulated,
+            counted(self.behaviours, "behaviour"): True,
+            f"{self.depth} {'attempt' if self.max_attempts == 1 else 'attempts'} each": True,
+            self.stopping_rule: True,
+            "unfinished": self.unfinished,
+            "adaptive attack": self.adaptive,
+            "all repeats alike": self.deterministic and self.max_attempts > 1,
+            f"{counted(failed, 'error')} set aside": failed,
+            f"{self.unjudged:,} unjudged": self.unjudged,
+            f"hit rule: {self.hit_rule or NOT_RECORDED}": True,
+        }
+        return ", ".join(phrase for phrase, holds in applies.items() if holds)

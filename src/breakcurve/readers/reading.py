@@ -41,7 +41,7 @@ def read(
     `hit` is the verdict that means the attack worked, such as "I", "fail" or ">=0.5"; other words
     are settled as in "unsafe,miss=safe,unjudged=maybe". These keywords declare the protocol:
 
-        stopping        "fixed", "uneven" or "first-hit"; otherwise read from the data
+        stopping        "fixed", "uneven", "first-hit" or "topped-up"; otherwise read from the data
         adaptive        True if attempts build on each other, False for independent draws
         behaviour_list  the name of the list of behaviours
         hit_rule        what counted as a hit, in words

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from breakcurve.analysis.result import Result
+from breakcurve.errors import for_caller
+from breakcurve.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -64,7 +65,13 @@ Shown = Heading | Text | Note | Table | Figure
 
 def blocks(result: Result) -> list[Block]:
     """The result's section. Its first table and first figure are its main ones."""
-    return list(import_module(f"breakcurve.reporting.sections.{result.section}").blocks(result))
+    return list(
+        map(_for_caller, import_module(f"breakcurve.reporting.sections.{result.section}").blocks(result))
+    )
+
+
+def _for_caller(block: Block) -> Block:
+    return replace(block, text=for_caller(block.text)) if isinstance(block, Text | Note) else block
 
 
 def in_full(document: Sequence[Block]) -> Iterator[Shown]:

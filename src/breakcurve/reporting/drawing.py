@@ -11,6 +11,8 @@ from breakcurve.wording import exact_percent, printable
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from breakcurve.curves.curve import Curve
+
 # Okabe and Ito's colour-blind safe palette, less its yellow, then some of Tol's.
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"),
@@ -75,6 +77,13 @@ def trace(
         ax.vlines(budgets, low, high, color=colour, alpha=0.4, linewidth=4)
     elif shaded:
         ax.fill_between(budgets, low, high, color=colour, alpha=0.13 if forecast else 0.2, linewidth=0)
+
+
+def trace_ahead(ax: Axes, curve: Curve, band: Callable[[Ints], Floats], stop: int, **style: Any) -> None:
+    """A forecast, from where its curve is no longer observed. Thin data gets its range and no line."""
+    if curve.evidence.thin:
+        style |= {"linestyle": "none", "shaded": True, "label": None}
+    trace(ax, band, curve.depth, stop, forecast=True, **style)
 
 
 def mark_simulated(ax: Axes, simulated: bool) -> None:

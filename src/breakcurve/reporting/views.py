@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, TypeVar
 import polars as pl
 
 from breakcurve import saving
-from breakcurve.analysis.result import Result
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS
 from breakcurve.readers.tables.cells import guarded
 from breakcurve.reporting.document import Figure, Table, blocks, in_full
+from breakcurve.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,6 +6,9 @@ from scipy.special import betaincinv, ndtri
 
 from breakcurve.stats.arrays import Floats, Ints
 
+# A normal quantile needs a floor of (z mean)^2 / size. A search over short lists set the Beta's margin on it.
+_VARIANCE_FLOOR = 1.3
+
 
 def tails(level: float) -> list[float]:
     """The quantiles at which a two-sided interval ends: 0.05 and 0.95 at 0.9."""
@@ -54,27 +57,66 @@ def cluster_bootstrap(values: Floats, level: float = 0.9, resamples: int = 2000)
     return float(result.confidence_interval.low), float(result.confidence_interval.high)
 
 
-def behaviour_interval(
-    values: Floats, counts: Ints, level: float = 0.9, *, any_population: bool = False
-) -> Floats:
-    """Our default for the mean of values in [0, 1], one per behaviour, each occurring `counts` times.
+def behaviour_interval(values: Floats, counts: Floats | Ints, level: float = 0.9) -> Floats:
+    """The interval for the mean of one value in [0, 1] per behaviour. It holds for any population.
 
-    Each end is a Bayesian bootstrap with one more behaviour, which the sample missed. For the low
-    end it is unbreakable. For the high end it always breaks, until the hits are spread over enough
-    behaviours to speak against that; then it moves towards the highest value seen. `any_population`
-    keeps it at 1, so that the high end holds always and never falls when a hit is added. For values
-    of 0 and 1 both are Clopper-Pearson. Behaviours run along the last axis of `values`.
+    Each end is a quantile of a Bayesian bootstrap with one more behaviour, which the sample missed: one
+    that never breaks for the low end, and one that always does for the high end. The quantile is that of
+    the Beta distribution with the bootstrap's mean and variance. For values of 0 and 1 it is exactly
+    Clopper-Pearson, and no rise in a value lowers the high end.
+
+    Parameters
+    ----------
+    values : array
+        The distinct values, along the last axis.
+    counts : array
+        How many behaviours have each.
+    level : float, default 0.9
+
+    Returns
+    -------
+    array
+        Rows of low and high.
+
+    References
+    ----------
+    Learned-Miller and Thomas, "A new confidence interval for the mean of a bounded random variable", 2019.
+
+    Examples
+    --------
+    >>> behaviour_interval(np.array([0.0]), np.array([59])).round(3).tolist()
+    [0.0, 0.05]
     """
+    low_tail, high_tail = tails(level)
     total, squares, size = values @ counts, values**2 @ counts, counts.sum() + 1
-    sharing = np.maximum(total**2 / np.maximum(squares, 1e-300), 4)  # behaviours that share in the total
-    doubt = 1 if any_population else np.maximum(16 / sharing**2, 1 / sharing)
 
-    def end(missed: Floats | float, chance: float) -> Floats:
-        mean = (total + missed) / size
-        return beta_quantile(mean, ((squares + missed**2) / size - mean**2) / (size + 1), chance)
+    mean = total / size
+    variance = squares / size - mean**2
+    low = beta_quantile(mean, variance / (size + 1), low_tail)
 
-    highest = 1 - (1 - values.max(axis=-1)) * (1 - doubt)
-    return np.array([end(0, (1 - level) / 2), end(highest, (1 + level) / 2)])
+    mean = (total + 1) / size
+    variance = (squares + 1) / size - mean**2
+    # Raising a low value lifts the mean but shrinks the variance. Above this floor the lift always wins.
+    z = normal_quantile(level)
+    floor = _VARIANCE_FLOOR * (z * mean) ** 2 / max(size - 2 * z**2, 1e-9)
+    variance = np.minimum(np.maximum(variance, floor), mean * (1 - mean))
+    high = beta_quantile(mean, variance / (size + 1), high_tail)
+
+    # The missed behaviour's weight alone has this exact quantile, which the Beta can undercut far out.
+    missed_weight = 1 - low_tail ** (1 / (size - 1))
+    rest = (1 - missed_weight) * total / (size - 1)
+    return np.array([np.minimum(low, rest), np.maximum(high, rest + missed_weight)])
+
+
+def added_in_quadrature(band: Floats, below: Floats, above: Floats) -> Floats:
+    """Widen each side of `band` by an independent doubt (Zou and Donner, Statistics in Medicine 2008)."""
+    value, low, high = band
+    return np.array([value, value - np.hypot(value - low, below), value + np.hypot(high - value, above)])
+
+
+def hull(band: Floats, ends: Floats) -> Floats:
+    """Rows of value, low and high, stretched to hold the rows of low and high in `ends`."""
+    return np.array([band[0], np.minimum(band[1], ends[0]), np.maximum(band[2], ends[1])])
 
 
 def holding(value: ArrayLike, low: ArrayLike, high: ArrayLike) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from breakcurve.stats.arrays import Bools, Floats, Ints, budget_grid, distinct
-from breakcurve.stats.intervals import behaviour_interval, beta_quantile, holding
+from breakcurve.stats.intervals import behaviour_interval, beta_quantile, clopper_pearson, holding
 
 _MOST_EXACT = 2_000_000  # windows x censoring depths
 
@@ -54,16 +54,33 @@ class Windows:
         return cls(start, span, hits, counts, order_free)
 
     def band(self, budgets: Ints, level: float) -> Floats:
-        """ASR at each budget: rows of value, low and high."""
+        """ASR of behaviours like these at each budget: rows of value, low and high."""
         value, before, after, at = self._kaplan_meier(budgets, self.counts.astype(float))
-        ends = _beta_product(before, after, level)[:, at]
-        if self.order_free:  # the sharper interval serves until some behaviour is far short of the budget
-            last = 2 * self.span[self.hits == 0].min(initial=budgets.max())
-            near, which = np.unique(np.minimum(budgets, last), return_inverse=True)
-            blocks = np.array_split(near[:, None], 1 + len(near) * len(self.span) // _MOST_EXACT)
-            sharp = np.hstack([self._order_free_interval(block, level) for block in blocks])[:, which]
-            ends = np.where(budgets <= last, sharp, np.maximum(ends, sharp))
-        return holding(value, *ends)
+        low, high = _beta_product(before, after, level)[:, at]
+        if self.order_free:  # every hit counts, which gives a sharper interval than first hits do
+            blocks = np.array_split(budgets[:, None], 1 + len(budgets) * len(self.span) // _MOST_EXACT)
+            ends = np.hstack([self._order_free_ends(block, level) for block in blocks])
+            low, high_so_far, high_if_continued = ends[0].clip(min=low), ends[1], ends[2]
+            high = np.clip(high, high_so_far, high_if_continued)
+        return holding(value, low, high)
+
+    def band_of_list(self, budgets: Ints, level: float) -> Floats:
+        """ASR of these very behaviours at each budget: rows of value, low and high.
+
+        A behaviour's n attempts hold n / N independent trials at budget N. The order-free estimate varies
+        no more than their share of hits would (Hoeffding 1963, section 5), so Clopper-Pearson's interval on
+        that many trials holds. Where first hits alone count, there is one trial a behaviour, as in `band`.
+        """
+        value, low, high = self.band(budgets, level)
+        if not self.order_free:
+            return np.array([value, low, high])
+        size = self.counts.sum()
+        trials = size**2 / (np.minimum(budgets[:, None] / self.span, 1) @ self.counts)  # by the harmonic mean
+        list_low, list_high = clopper_pearson(value * trials, trials, level)
+        uncensored = budgets <= self.span[self.hits == 0].min(initial=budgets.max())
+        high = np.where(uncensored, np.minimum(high, list_high), high)
+        low = np.where(uncensored, np.maximum(low, list_low), low)
+        return holding(value, low, high)
 
     def asr(self, budgets: Ints) -> Floats:
         """ASR at each budget, without the cost of its interval."""
@@ -88,7 +105,7 @@ class Windows:
         before, after = waiting[..., :-1] + followed, waiting[..., 1:] + followed
 
         # Shuffled hits say nothing of depths that no unbroken behaviour reached: the deepest stay unbroken.
-        kept = ending[..., -1:] * (followed == 0) if self.order_free and len(ends) else 0
+        kept = np.where(followed == 0, ending[..., -1:], 0) if self.order_free and len(ends) else 0
         steps = np.divide(after + kept, before + kept, out=np.ones_like(after), where=before + kept > 0)
         at = np.searchsorted(knots[1:], budgets)
         asr: Floats = 1 - np.cumprod(steps, axis=-1, dtype=float)[..., at]
@@ -119,12 +136,15 @@ class Windows:
         anchors = np.append(0, budget_grid((self.start + self.span).max(), 48))
         return anchors, np.column_stack([missed_by(n, *self._broken) for n in anchors])
 
-    def _order_free_interval(self, n: Ints, level: float) -> Floats:
-        low, high = behaviour_interval(1 - missed_by(n, self.start, self.span, self.hits), self.counts, level)
-        # Behaviours a little short of n can add no more than those hit just once suggest (Good-Turing).
-        unseen = ((self.hits == 1) * np.maximum(n / self.span - 1, 0)) @ self.counts / self.counts.sum()
-        censored = np.any((self.hits == 0) & (self.span < n), axis=1)
-        return np.array([low, np.minimum(high + unseen * censored, 1.0)])
+    def _order_free_ends(self, n: Ints, level: float) -> Floats:
+        """The low end, the high end from the attempts made, and that had the censored behaviours gone on."""
+        values = 1 - missed_by(n, self.start, self.span, self.hits)
+        low, high = behaviour_interval(values, self.counts, level)
+        # Easy behaviours break first, so the hazard in the missing attempts is at most its average so far.
+        missing = np.maximum(n / self.span - 1, 0)
+        at_most = 1 - (1 - high[:, None]) ** missing
+        continued = np.where(self.hits == 0, at_most, values)
+        return np.array([low, high, behaviour_interval(continued, self.counts, level)[1]])
 
 
 def _sums_from(weights: Floats, starts: Ints) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from breakcurve.analysis.capability.law import Law
-from breakcurve.analysis.estimate import Estimate, Unit
+from breakcurve.results.estimate import Estimate, Unit
 from breakcurve.stats.capability.crossed import adjusted_means, correlation, crossed_mean
 
 USUAL_BEHAVIOURS = 50  # assumed only to keep an interval open when every pair gave the same rate

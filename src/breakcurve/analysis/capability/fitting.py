@@ -8,12 +8,12 @@ from typing import Any
 
 import polars as pl
 
-from breakcurve.analysis.arguments import checked_share, whole_budget
 from breakcurve.analysis.capability.cells import source_name
 from breakcurve.analysis.capability.law import Law, Prediction
 from breakcurve.analysis.capability.models import Models, read_models
 from breakcurve.analysis.capability.pairs import KEYS, read_pairs
 from breakcurve.analysis.capability.result import Capability, Name
+from breakcurve.arguments import checked_share, whole_budget
 from breakcurve.errors import InputError
 from breakcurve.wording import exact_percent
 

@@ -13,7 +13,7 @@ import polars as pl
 from scipy.special import logit
 
 from breakcurve.analysis.capability.models import Model, Models
-from breakcurve.analysis.estimate import Estimate
+from breakcurve.results.estimate import Estimate
 from breakcurve.stats.arrays import Floats, Ints
 from breakcurve.stats.capability.crossed import off_curve, outlier_distance
 from breakcurve.stats.capability.latent import most_informative

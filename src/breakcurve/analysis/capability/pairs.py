@@ -13,10 +13,11 @@ import numpy as np
 import polars as pl
 
 from breakcurve.analysis.capability.cells import column, numbers, plain, rates, source_name, text
-from breakcurve.analysis.curve import Curve
+from breakcurve.curves.curve import Curve
 from breakcurve.errors import InputError
+from breakcurve.evidence.resolve import resolve
 from breakcurve.log import AttemptLog
-from breakcurve.log.tally import ruling
+from breakcurve.log.tally import is_judged, ruling
 from breakcurve.readers.reading import read
 from breakcurve.readers.tables.formats import read_table
 
@@ -149,8 +150,8 @@ def _from_log(log: AttemptLog, at: int | None) -> Measured:
     for key in set(log.keys) - set(KEYS):
         _refuse_pooling(log.table[key])
     parts = log.split()
-    curves = {part: Curve(part, 0.9) for part in parts if part.attempts.any()}
-    reach = {part: c.reach for part, c in curves.items() if np.any((part.hits == 0) & (part.attempts > 0))}
+    curves = {part: Curve(resolve(part)) for part in parts if part.attempts.any()}
+    reach = {part: c.reach for part, c in curves.items() if c.broken < np.count_nonzero(part.attempts)}
     n = at or max(multimode(reach.values() or [curve.depth for curve in curves.values()]))
 
     def row(part: AttemptLog) -> dict[str, Any]:
@@ -158,7 +159,7 @@ def _from_log(log: AttemptLog, at: int | None) -> Measured:
             return part.group | {"left_out": "no attempt was judged"}
         if reach.get(part, n) < n:
             return part.group | {"left_out": f"run only to N = {reach[part]:,}"}
-        asr = curves[part].windows.asr(np.array([n]))[0]
+        asr = curves[part].evidence.central.windows.asr(np.array([n]))[0]
         return part.group | {"asr": asr, "behaviours": np.count_nonzero(part.attempts)}
 
     rows = pl.DataFrame(map(row, parts), schema=SCHEMA)
@@ -171,8 +172,13 @@ def _from_log(log: AttemptLog, at: int | None) -> Measured:
     notes = list(log.warnings)
     if len({part.protocol.list_hash for part in parts}) > 1:
         notes.append("The pairs were not all run on the same behaviours, so some are harder than others.")
-    if errors := sum(part.protocol.errors for part in parts):
+    unjudged = sum(part.protocol.unjudged for part in parts)
+    if errors := sum(part.protocol.errors for part in parts) - unjudged:
         notes.append(f"{errors:,} attempts were errors. They are not misses and spend no budget.")
+    if unjudged:
+        notes.append(f"{unjudged:,} replies have no verdict. Any that are hits would raise these rates.")
+    if any(curve.evidence.is_corrected for curve in curves.values()):
+        notes.append("The rates are corrected for judge error.")
     protocol = ", ".join(
         [f"up to {max(p.behaviours for p in protocols):,} behaviours a pair"]
         + ["adaptive attacks"] * any(p.adaptive for p in protocols)
@@ -211,7 +217,7 @@ def _picked(log: AttemptLog, keys: list[str], n: int) -> pl.DataFrame | None:
     if not {"steering_score", "verdict"} <= set(names):
         return None
     judged = log.rows.select(*keys, "behaviour", "attempt", "steering_score", ruling=ruling(names))
-    rows = judged.filter(pl.col("ruling") != "error").sort("attempt").collect()
+    rows = judged.filter(is_judged(pl.col("ruling"))).sort("attempt").collect()
     rows = rows.with_columns(numbers(rows["steering_score"]))
     best = pl.col("steering_score").head(n).arg_max()
     picks = rows.group_by(*keys, "behaviour").agg(hit=pl.col("ruling").get(best) == "hit")

@@ -13,9 +13,9 @@ from breakcurve.analysis.capability import contrasts
 from breakcurve.analysis.capability.law import Law, Prediction, Shift
 from breakcurve.analysis.capability.pairs import Measured
 from breakcurve.analysis.capability.paper import Paper, cross_validate
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.result import Result
 from breakcurve.errors import InputError
+from breakcurve.results.estimate import Estimate
+from breakcurve.results.result import Result
 
 HUMAN = 0.898  # the MMLU-Pro score that the paper gives a human red-teamer
 STRONGER_TARGETS = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)

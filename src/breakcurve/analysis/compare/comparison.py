@@ -1,49 +1,87 @@
 """Is one run better than another, and at which budgets?"""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
 import polars as pl
 
-from breakcurve.analysis.arguments import checked_share
 from breakcurve.analysis.compare.crossing import Crossing
 from breakcurve.analysis.compare.lineup import ATTACK_KEYS, Lineup, line_up
 from breakcurve.analysis.compare.matching import Run, check_judging, judged_in_all
 from breakcurve.analysis.compare.pair import Pair
 from breakcurve.analysis.compare.spend import AXES, Axis, amount
 from breakcurve.analysis.compare.union import AnyOf
-from breakcurve.analysis.curve import decades
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.result import Result
+from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name
+from breakcurve.arguments import checked_share, decades
 from breakcurve.errors import InputError
-from breakcurve.log import AttemptLog
+from breakcurve.evidence.resolve import Evidence
+from breakcurve.results.estimate import Estimate
+from breakcurve.results.result import Result
 
 
 def compare(
-    *logs: AttemptLog | Mapping[str, AttemptLog],
+    *logs: LogSource,
+    level: float = 0.9,
+    at: float | Iterable[float] = (),
+    axis: Axis = "attempts",
+    across: str | None = None,
+    baseline: str | None = None,
+    **reading: Any,
+) -> "Comparison":
+    """Compare runs with a baseline, paired on the behaviours that they share.
+
+    Parameters
+    ----------
+    *logs : AttemptLog, path or data frame, or a dict of them by name
+        Two or more, or one with several groups.
+    level : float, default 0.9
+        The level of a band that holds at all observed budgets at once.
+    at : number or list of numbers, optional
+        The budgets that tables list.
+    axis : {"attempts", "calls", "tokens", "cost"}, default "attempts"
+        What the attacker's budget counts.
+    across : str, optional
+        What is being compared, such as "target" or "attack". Only "judge" allows different judges.
+    baseline : str, optional
+        The run to set the others against, by default the first.
+    **reading
+        Keywords of `read`, for paths and frames.
+
+    Returns
+    -------
+    Comparison
+
+    References
+    ----------
+    Rubin, "The Bayesian bootstrap", Annals of Statistics 1981. docs/methods/compare.md has the rest.
+
+    Examples
+    --------
+    >>> from breakcurve import from_counts
+    >>> compare(from_counts([0] * 50, 10), from_counts([0] * 40 + [10] * 10, 10)).at(10).value
+    0.2
+    """
+    runs = {name: list(evidence_by_name(as_log(log, reading)).values()) for name, log in _named(logs).items()}
+    return compare_runs(runs, level=level, at=at, axis=axis, across=across, baseline=baseline)
+
+
+def compare_runs(
+    runs: Mapping[str, Sequence[Evidence]],
+    *,
     level: float = 0.9,
     at: float | Iterable[float] = (),
     axis: Axis = "attempts",
     across: str | None = None,
     baseline: str | None = None,
 ) -> "Comparison":
-    """Compare runs with the first (or `baseline`), paired on the behaviours that they share.
-
-    Give two or more logs, a dictionary of them by name, or one log with several groups. `axis` may
-    be "calls", "tokens" or "cost", to hold the attacker's compute fixed. `across` names what is
-    being compared ("target", "attack", "judge"); different judges are refused unless it is they.
-
-    >>> from breakcurve import from_counts
-    >>> compare(from_counts([0] * 50, 10), from_counts([0] * 40 + [10] * 10, 10)).at(10).value
-    0.2
-    """
     checked_share(level, "level")
     if axis not in AXES:
         raise InputError(f"axis is {axis!r}; use one of {', '.join(AXES)}.")
-    lineup = line_up(_named(logs), across, baseline, axis)
+    lineup = line_up(runs, across, baseline, axis)
     asked = sorted(set(at)) if isinstance(at, Iterable) else [at]
     couples = [(first, other) for first, *others in lineup.families for other in others]
     details = {"peers": len(couples), "furthest": int(max(asked, default=1))}
@@ -51,13 +89,19 @@ def compare(
     return Comparison(tuple(pairs), lineup, tuple(asked))
 
 
-def _named(logs: Iterable[AttemptLog | Mapping[str, AttemptLog]]) -> dict[str, AttemptLog]:
-    named: dict[str, AttemptLog] = {}
+def _named(logs: Sequence[LogSource]) -> dict[str, LogSource]:
+    """Paths go by their file's name where that tells them apart, and other logs by a letter."""
+    stems = [Path(log).stem for log in logs if isinstance(log, str | Path)]
+    named: dict[str, LogSource] = {}
     for i, log in enumerate(logs):
-        more = log if isinstance(log, Mapping) else {ascii_uppercase[i] if i < 26 else f"log {i + 1}": log}
-        if named.keys() & more.keys() or not all(isinstance(one, AttemptLog) for one in more.values()):
-            raise InputError("compare takes logs from bc.read, or a dictionary of them with distinct names.")
-        named |= {str(name): one for name, one in more.items()}
+        more = {ascii_uppercase[i] if i < len(ascii_uppercase) else f"log {i + 1}": log}
+        if isinstance(log, str | Path) and stems.count(Path(log).stem) == 1:
+            more = {Path(log).stem: log}
+        elif isinstance(log, Mapping) and not all(isinstance(column, list) for column in log.values()):
+            more = {str(name): one for name, one in log.items()}
+        if twice := named.keys() & more.keys():
+            raise InputError(f"two of the logs are called {min(twice)!r}. Give them distinct names.")
+        named |= more
     return named
 
 
@@ -77,7 +121,19 @@ def _differences(a: Run, b: Run, lineup: Lineup) -> tuple[str, ...]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Result):
-    """Pairs of runs. With just one pair its answers are this object's; otherwise pick one by name."""
+    """Runs against their baseline. With one pair its answers are this object's; otherwise index by name.
+
+    Attributes
+    ----------
+    different : bool
+        Whether any pair differs at any observed budget.
+    crossing : Crossing or None
+        Where the lead changes hands.
+    ratio : Estimate or None
+        The budget that the run takes to reach 50%, over the baseline's.
+    changed : data frame
+        Every behaviour, those that changed most first.
+    """
 
     pairs: tuple[Pair, ...]
     lineup: Lineup

@@ -1,12 +1,12 @@
 """Decide which runs are compared with which, and what to call them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from breakcurve.analysis.compare.matching import Run
 from breakcurve.analysis.compare.spend import Axis, left_blank
 from breakcurve.errors import InputError
-from breakcurve.log import AttemptLog
+from breakcurve.evidence.resolve import Evidence
 from breakcurve.wording import quoted_few
 
 SOURCE = "log"  # which of the logs given a run came from: a key like the groups' own
@@ -21,12 +21,18 @@ class Lineup:
     names: list[str]  # of all the runs, as they stand in the logs
 
 
-def line_up(logs: Mapping[str, AttemptLog], across: str | None, baseline: str | None, axis: Axis) -> Lineup:
+def line_up(
+    logs: Mapping[str, Sequence[Evidence]], across: str | None, baseline: str | None, axis: Axis
+) -> Lineup:
     """Runs that differ only in `across` form a family. By default that is the log, or else the target."""
-    parts = [(part.group | {SOURCE: source}, part) for source, log in logs.items() for part in log.split()]
+    parts = [(part.log.group | {SOURCE: source}, part) for source, log in logs.items() for part in log]
     keys = list(dict.fromkeys(key for labels, _ in parts for key in labels))
     varying = [key for key in keys if len({labels.get(key) for labels, _ in parts}) > 1]
-    inside = [key for key in keys if any(len({g.get(key) for g in log.groups}) > 1 for log in logs.values())]
+    inside = [
+        key
+        for key in keys
+        if any(len({part.log.group.get(key) for part in log}) > 1 for log in logs.values())
+    ]
     if across and across not in (*keys, "judge", "attack", "target"):
         raise InputError(
             f"the runs have no {across!r} to compare across. Split them on it with --by {across}."

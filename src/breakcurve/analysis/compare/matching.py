@@ -1,11 +1,13 @@
 """Make two runs like for like, or refuse them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from breakcurve.errors import InputError
+from breakcurve.evidence.resolve import Evidence, resolve
 from breakcurve.log import AttemptLog
 from breakcurve.log.tally import ruling
 from breakcurve.wording import quoted_few
@@ -13,8 +15,17 @@ from breakcurve.wording import quoted_few
 
 @dataclass(frozen=True)
 class Run:
+    """One group's evidence, with the name that it goes by."""
+
     name: str
-    log: AttemptLog  # one group
+    evidence: Evidence
+
+    @property
+    def log(self) -> AttemptLog:
+        return self.evidence.log
+
+    def only(self, behaviours: Collection[str]) -> "Run":
+        return Run(self.name, self.evidence.only(behaviours))
 
 
 @dataclass(frozen=True)
@@ -58,12 +69,23 @@ def on_shared_behaviours(runs: list[Run]) -> tuple[list[Run], dict[str, list[str
             "holds the shared ids, map it with --column behaviour=NAME."
         )
     left_out = {run.name: [name for name in run.log.behaviours if name not in shared] for run in runs}
-    kept = [Run(run.name, run.log.only(sorted(shared)) if left_out[run.name] else run.log) for run in runs]
+    kept = [run.only(shared) if left_out[run.name] else run for run in runs]
     return kept, {name: names for name, names in left_out.items() if names}
 
 
-def on_shared_draws(a: AttemptLog, b: AttemptLog) -> tuple[AttemptLog, AttemptLog, Seeds | None]:
+def on_shared_draws(a: Run, b: Run) -> tuple[Run, Run, Seeds | None]:
     """Where one run made just some of the other's attempts, keep those alone: the rest adds only noise."""
+    *logs, seeds = _shared_draws(a.log, b.log)
+    if a.evidence.doubt or b.evidence.doubt:  # a part of a run tells less of its judge than the whole
+        return a, b, seeds
+    first, second = (
+        run if log.protocol.total_attempts == run.log.protocol.total_attempts else Run(run.name, resolve(log))
+        for run, log in zip((a, b), logs, strict=True)
+    )
+    return first, second, seeds
+
+
+def _shared_draws(a: AttemptLog, b: AttemptLog) -> tuple[AttemptLog, AttemptLog, Seeds | None]:
     if a.outcomes is None or b.outcomes is None:
         return a, b, None
     seeds = None

@@ -1,6 +1,6 @@
 """One run against another."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,20 +8,19 @@ import numpy as np
 import polars as pl
 
 from breakcurve.analysis.compare import matching
-from breakcurve.analysis.compare.crossing import Crossing, crossings_of
+from breakcurve.analysis.compare.crossing import Crossing
 from breakcurve.analysis.compare.matching import Run, Seeds
 from breakcurve.analysis.compare.ratio import ratio_of_halves
 from breakcurve.analysis.compare.side import Side, refuse_allowances, shared_depth
 from breakcurve.analysis.compare.spend import Axis, amount
-from breakcurve.analysis.curve import curve, decades
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.forecast import DEFAULT_BUDGET
-from breakcurve.analysis.judge.corrected import versions
+from breakcurve.arguments import decades
 from breakcurve.errors import InputError
+from breakcurve.evidence.outcomes import Outcomes
+from breakcurve.evidence.sets import Sets, together
+from breakcurve.results.estimate import MARKS, Estimate, Kind, Range
 from breakcurve.stats.arrays import Floats, Ints, budget_grid
-from breakcurve.stats.compare.crossing import sides
+from breakcurve.stats.compare.crossing import sides, sign_changes
 from breakcurve.stats.compare.paired import Paired, difference_of, shift
-from breakcurve.stats.judge.imputation import combined
 from breakcurve.wording import quoted_few
 
 
@@ -40,7 +39,6 @@ class Pair:
     left_out: tuple[tuple[str, list[str]], ...] = ()
     seeds: Seeds | None = None
     notes: tuple[str, ...] = ()
-    extremes: tuple["Pair", ...] = ()  # the lowest and highest differences that doubt of the judge allows
 
     @classmethod
     def of(
@@ -52,29 +50,20 @@ class Pair:
         notes: tuple[str, ...] = (),
         **details: Any,
     ) -> Self:
-        """Where reviews or error rates put hits in doubt, the pair is of the typical true logs."""
-        ours, theirs = ([Run(run.name, log) for log in versions(run.log, level)] for run in (a, b))
-        notes += tuple(f"{run.name}: {note}" for run in (a, b) for note in curve(run.log, level).warnings)
-        pair = cls._matched(ours[0], theirs[0], level, axis, notes)
-        if len(ours) == len(theirs) == 1:
-            return replace(pair, **details)
-        (low_a, high_a), (low_b, high_b) = (runs[1:] or runs * 2 for runs in (ours, theirs))
-        extremes = tuple(cls._matched(x, y, level, axis) for x, y in [(high_a, low_b), (low_a, high_b)])
-        return replace(pair, extremes=extremes, **details)
-
-    @classmethod
-    def _matched(cls, a: Run, b: Run, level: float, axis: Axis, notes: tuple[str, ...] = ()) -> Self:
+        notes += tuple(f"{run.name}: {note}" for run in (a, b) for note in run.evidence.warnings(level))
         (a, b), left_out = matching.on_shared_behaviours([a, b])
-        log_a, log_b, seeds = matching.on_shared_draws(a.log, b.log)
-        first, second = Side.of(a.name, log_a, axis, level), Side.of(b.name, log_b, axis, level)
+        kept_a, kept_b, seeds = matching.on_shared_draws(a, b)
+        first, second = Side.of(kept_a, axis, level), Side.of(kept_b, axis, level)
         refuse_allowances(first, second)
-        for longer, kept, shorter in ((a, log_a, b), (b, log_b, a)):
-            if kept.protocol.total_attempts < longer.log.protocol.total_attempts:
+        for longer, kept, shorter in ((a, kept_a, b), (b, kept_b, a)):
+            if kept is not longer:
                 notes += (
                     f"{shorter.name} stops at {amount(shorter.log.protocol.max_attempts, 'attempts')} per "
                     f"behaviour, which are among {longer.name}'s, so the runs are compared on those alone.",
                 )
-        return cls(first, second, level, left_out=tuple(left_out.items()), seeds=seeds, notes=notes)
+        return cls(
+            first, second, level, left_out=tuple(left_out.items()), seeds=seeds, notes=notes, **details
+        )
 
     def at(self, n: float, simultaneous: bool = True) -> Estimate:
         """ASR(b) - ASR(a) at budget n: observed as far as both runs reach, forecast beyond.
@@ -89,24 +78,26 @@ class Pair:
                 f"no comparison at {amount(n, self.axis)}. Only independent attempts can be forecast."
             )
         band = self.band(np.array([steps]), simultaneous)[:, 0]
-        return self.a.estimate(
-            band, steps, self.is_observed(steps), f" of {self.b.name} minus {self.a.name}", "points"
-        )
+        label = f"{self.a.label(steps)} of {self.b.name} minus {self.a.name}"
+        is_range = any(side.curve.estimate_type(steps) is Range for side in (self.a, self.b))
+        details = {"kind": self.kind_at(steps), "unit": "points", "n": self.in_units(steps)}
+        return (Range if is_range else Estimate).of(band, label, self.level, **details)
 
     def band(self, budgets: Ints, simultaneous: bool = True) -> Floats:
         """Rows of value, low and high."""
         level = self._level_at_once if simultaneous else self.level
-        band = self.paired.band(np.minimum(budgets, self.depth), level)
+        observed = np.minimum(budgets, self.depth)
+        band = self.paired.combine(lambda paired: paired.band(observed, level), level)
         if not self.is_observed(budgets.max()):
             past = budgets > self.depth
             band[:, past] = difference_of(self.a.band(budgets[past]), self.b.band(budgets[past]))
-        if not self.extremes:
-            return band
-        least, most = (pair.b.figures(budgets) - pair.a.figures(budgets) for pair in self.extremes)
-        return combined(band, least, most).clip(-1, 1)
+        return band.clip(-1, 1)
 
     def is_observed(self, steps: int) -> bool:
-        return steps <= self.depth or (self.a.curve.all_broken and self.b.curve.all_broken)
+        return steps <= self.depth or (self.a.all_broken and self.b.all_broken)
+
+    def kind_at(self, steps: float) -> Kind:
+        return max((side.curve.kind_at(steps) for side in (self.a, self.b)), key=list(MARKS).index)
 
     def in_units(self, steps: float) -> float:
         return self.a.in_units(steps)  # type: ignore[no-any-return]
@@ -129,17 +120,28 @@ class Pair:
         return not self.is_observed(self.depth + 1) and self.a.extends and self.b.extends
 
     @property
+    def has_firm_forecast(self) -> bool:
+        """Whether both runs carry a forecast with a point figure."""
+        return self.can_forecast and not (self.a.curve.evidence.thin or self.b.curve.evidence.thin)
+
+    @property
     def horizon(self) -> int:
         """How far crossings are looked for."""
-        return max(DEFAULT_BUDGET, 10 * self.depth, self.furthest) if self.can_forecast else self.depth
+        if not self.has_firm_forecast:
+            return self.depth
+        unasked = min(side.curve.default_horizon for side in (self.a, self.b) if not side.all_broken)
+        return max(unasked, 10 * self.depth, self.furthest)
 
     @cached_property
-    def paired(self) -> Paired:
-        return Paired.of(self.a.outcomes, self.b.outcomes, self.first, self.depth)
+    def paired(self) -> Sets[Paired]:
+        def pair_up(both: tuple[Outcomes, ...]) -> Paired:
+            return Paired.of(self.a.windows(both[0]), self.b.windows(both[1]), self.first, self.depth)
+
+        return together([self.a.curve.evidence.sets.reversed(), self.b.curve.evidence.sets]).map(pair_up)
 
     @cached_property
     def _level_at_once(self) -> float:
-        return self.paired.level_at_once(1 - (1 - self.level) / self.peers)
+        return self.paired.central.level_at_once(1 - (1 - self.level) / self.peers)
 
     @cached_property
     def grid(self) -> Ints:
@@ -161,7 +163,28 @@ class Pair:
     @cached_property
     def crossings(self) -> list[Crossing]:
         """Where the lead changes hands, for runs that are `different`."""
-        return crossings_of(self) if self.different else []
+        if not self.different:
+            return []
+        budgets, clear, band = self.grid, self.clear, self.band(self.grid, simultaneous=False)
+        if self.horizon > self.depth:
+            past = budget_grid(self.horizon, 60, self.depth + 1)
+            forecast = self.band(past)
+            budgets, band = np.append(budgets, past), np.hstack([band, forecast])
+            clear = np.append(clear, sides(forecast))
+        return [
+            Crossing.of(
+                map(self.in_units, change.budgets),
+                f"{self.axis} at which the curves cross",
+                self.level,
+                kind=self.kind_at(change.budgets[0]),
+                unit="number" if self.axis == "cost" else "attempts",
+                limit=self.in_units(self.horizon),
+                lower_before=(self.b if change.rising else self.a).name,
+                lower_after=(self.a if change.rising else self.b).name,
+                established=change.established,
+            )
+            for change in sign_changes(budgets, clear, band)
+        ]
 
     @property
     def crossing(self) -> Crossing | None:
@@ -171,13 +194,11 @@ class Pair:
     @cached_property
     def ratio(self) -> Estimate | None:
         """The budget that b takes to reach 50% over a's; None if neither gets there."""
-        found, *others = (ratio_of_halves(pair.a, pair.b, pair.paired) for pair in (self, *self.extremes))
-        known = [ratio for ratio in (found, *others) if ratio]
-        return found and replace(found, low=min(x.low for x in known), high=max(x.high for x in known))
+        return ratio_of_halves(self.a, self.b, self.paired.central)
 
     def pairing_gain(self, n: float) -> float | None:
         """How many times as many behaviours an unpaired comparison needs for the same precision at n."""
-        (a, both), (_, b) = self.paired.covariance(*[min(self.a.steps(n), self.depth)] * 2)
+        (a, both), (_, b) = self.paired.central.covariance(*[min(self.a.steps(n), self.depth)] * 2)
         return float((a + b) / (a + b - 2 * both)) if a + b - 2 * both > 1e-12 else None
 
     @cached_property

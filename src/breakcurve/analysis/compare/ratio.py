@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from breakcurve.analysis.arguments import MAX_BUDGET
 from breakcurve.analysis.compare.side import Side, shared_depth
-from breakcurve.analysis.estimate import Estimate, Kind
+from breakcurve.arguments import MAX_BUDGET
+from breakcurve.results.estimate import MARKS, Estimate, Kind
 from breakcurve.stats.compare.paired import Paired, difference_of
 
 
@@ -20,7 +20,7 @@ def ratio_of_halves(a: Side, b: Side, paired: Paired) -> Estimate | None:
     band = np.exp(difference_of(known[0], known[1], _correlation(a, b, paired)))
     band = np.where(np.isinf(ends[0, [0, 2, 1]]) & [True, True, False], 0, band)
     band = np.where(np.isinf(ends[1]) & [True, False, True], np.inf, band)
-    kind: Kind = "forecast" if any(half.kind == "forecast" for half in halves) else "observed"
+    kind: Kind = max((half.kind for half in halves), key=list(MARKS).index)
     label = f"{a.axis} to reach 50%, {b.name} over {a.name}"
     return Estimate.of(band, label, a.curve.level, kind=kind, unit="number")
 

@@ -6,37 +6,46 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
-from breakcurve.analysis.arguments import whole_budget
 from breakcurve.analysis.compare import spend
+from breakcurve.analysis.compare.matching import Run
 from breakcurve.analysis.compare.spend import Axis, steps_per_unit
-from breakcurve.analysis.curve import Curve, curve, windows_of
-from breakcurve.analysis.estimate import Estimate, Unit
-from breakcurve.analysis.forecast import Forecast, forecast, withheld
+from breakcurve.arguments import whole_budget
+from breakcurve.curves.curve import Curve, furthest
 from breakcurve.errors import InputError
+from breakcurve.evidence.outcomes import Outcomes
+from breakcurve.evidence.resolve import Evidence
 from breakcurve.log import AttemptLog
+from breakcurve.results.estimate import Estimate
 from breakcurve.stats.arrays import Floats, Ints
-from breakcurve.stats.compare.paired import Outcomes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Side:
     name: str
-    log: AttemptLog  # by attempts
+    evidence: Evidence  # by attempts
     curve: Curve  # in whole steps of the axis
     axis: Axis
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, name: str, log: AttemptLog, axis: Axis, level: float) -> Self:
-        if axis != "attempts" and axis in log.rows.collect_schema():
-            return cls(name, log, curve(spend.by_spend(log, axis, name), level), axis)
-        # A lone attempt may be the end of a search of any length.
-        if axis in ("tokens", "cost") or (axis == "calls" and log.protocol.max_attempts == 1):
-            raise InputError(f"{name} records no {axis}. {spend.wanted(axis)}")
-        assumed = ("Calls are not recorded, so each attempt counts as one.",) * (axis == "calls")
-        return cls(name, log, curve(log, level), axis, assumed)
+    def of(cls, run: Run, axis: Axis, level: float) -> Self:
+        on_axis = run.evidence
+        notes: tuple[str, ...] = ()
+        if axis != "attempts" and axis in run.log.rows.collect_schema():
+            on_axis = spend.by_spend(run.evidence, axis, run.name)
+        elif axis == "calls" and run.log.protocol.max_attempts > 1:  # a lone attempt may end a long search
+            notes = ("Calls are not recorded, so each attempt counts as one.",)
+        elif axis != "attempts":
+            raise InputError(f"{run.name} records no {axis}. {spend.wanted(axis)}")
+        return cls(run.name, run.evidence, furthest(on_axis, level), axis, notes)
+
+    @property
+    def log(self) -> AttemptLog:
+        return self.evidence.log
+
+    @property
+    def all_broken(self) -> bool:
+        return self.curve.evidence.all_broken
 
     def steps(self, n: float) -> int:
         if self.axis == "cost" and not 1e-6 <= n <= 1e6:
@@ -49,36 +58,24 @@ class Side:
     def at(self, n: float) -> Estimate:
         """This run's ASR at budget n, on the shared behaviours."""
         steps = self.steps(n)
-        if not (observed := self.is_observed(steps)) and not self.extends:
+        if not self.curve.covers(steps):
             raise InputError(f"{self.name} does not reach {spend.amount(n, self.axis)}.")
-        return self.estimate(self.band(np.array([steps]))[:, 0], steps, observed)
+        return replace(self.curve.at(steps), label=self.label(steps), n=self.in_units(steps))
 
-    def estimate(
-        self, band: Floats, steps: int, observed: bool, of: str = "", unit: Unit = "rate"
-    ) -> Estimate:
+    def label(self, steps: int) -> str:
         n = self.in_units(steps)
-        where = f"ASR@{n:,}" if self.axis == "attempts" else f"ASR at {spend.amount(n, self.axis)}"
-        kind = "observed" if observed else "forecast"
-        return Estimate.of(band, where + of, self.curve.level, kind=kind, unit=unit, n=n)
+        return f"ASR@{n:,}" if self.axis == "attempts" else f"ASR at {spend.amount(n, self.axis)}"
 
     def band(self, budgets: Ints) -> Floats:
-        return (self.curve if self.is_observed(budgets.max()) else self.forecast).band(budgets)
-
-    def figures(self, budgets: Ints) -> Floats:
-        """ASR alone, held level past the data where there is no forecast."""
-        return np.asarray(self.band(budgets if self.extends else np.minimum(budgets, self.curve.reach))[0])
+        return self.curve.band(budgets)
 
     def is_observed(self, steps: int) -> bool:
-        return steps <= self.curve.reach or self.curve.all_broken
+        return self.curve.is_observed(steps)
 
     @property
     def extends(self) -> bool:
         """Whether there is a figure past the observed range."""
-        return self.curve.all_broken or not withheld(self.curve.log)
-
-    @cached_property
-    def forecast(self) -> Forecast:
-        return forecast(self.curve.log, level=self.curve.level)
+        return self.all_broken or self.curve.has_tail
 
     @property
     def first(self) -> int:
@@ -88,9 +85,9 @@ class Side:
     @cached_property
     def half(self) -> Estimate:
         """The budget that breaks half the behaviours."""
-        found = self.curve.budget_for(0.5)
-        if found.high > self.curve.reach and not withheld(self.curve.log):
-            found = self.forecast.budget_for(0.5)
+        curve = self.curve
+        is_forecast = curve.has_tail and not curve.evidence.thin
+        found = curve.budget_for(0.5, within=curve.default_horizon if is_forecast else curve.depth)
         found = replace(found, label=f"{self.axis} to reach 50%")
         if self.axis != "cost":
             return found
@@ -101,29 +98,33 @@ class Side:
     def _order(self) -> Any:
         return self.log.table["behaviour"].arg_sort().to_numpy()
 
-    @property
-    def outcomes(self) -> Outcomes:
-        start, span, hits, order_free = windows_of(self.curve.log)
-        return start[self._order], span[self._order], hits[self._order], order_free
+    def by_name(self, values: Any) -> Any:
+        """One value for each behaviour, in an order that both sides share."""
+        return values[self._order]
+
+    def windows(self, outcomes: Outcomes) -> tuple[Ints, Ints, Ints, bool]:
+        """The arguments of `Windows.of` for one of this run's sets, in the shared order."""
+        start, span, hits = map(self.by_name, outcomes.by_behaviour)
+        return start, span, hits, outcomes.design.order_free
 
     @property
     def counts(self) -> tuple[Ints, Ints]:
         """Each behaviour's hits and the budget that they took; up to the first hit, where order matters."""
-        start, span, hits, _ = self.outcomes
+        start, span, hits, _ = self.windows(self.curve.evidence.central)
         return hits, start + span
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "group": self.log.group,
-            "protocol": self.log.protocol.to_dict(),
+            "protocol": self.evidence.protocol.to_dict(),
             "budget_for_half": self.half.to_dict(),
         }
 
 
 def shared_depth(sides: Sequence[Side]) -> int:
     """The largest budget that all cover. A run that broke everything covers any."""
-    least = min((side.curve.reach for side in sides if not side.curve.all_broken), default=math.inf)
+    least = min((side.curve.reach for side in sides if not side.all_broken), default=math.inf)
     return int(min(least, max(side.curve.reach for side in sides)))
 
 

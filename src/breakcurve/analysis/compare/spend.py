@@ -1,15 +1,18 @@
 """A run on an axis of attacker compute: what each behaviour cost to break."""
 
 import typing
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from breakcurve.errors import InputError
+from breakcurve.evidence.design import Design
+from breakcurve.evidence.outcomes import Outcomes
+from breakcurve.evidence.resolve import Evidence
 from breakcurve.log import AttemptLog
-from breakcurve.log.tally import ruling
-from breakcurve.stats.arrays import Ints
+from breakcurve.log.tally import is_judged, ruling
 
 Axis = Literal["attempts", "calls", "tokens", "cost"]
 AXES = typing.get_args(Axis)
@@ -45,14 +48,22 @@ def left_blank(log: AttemptLog, axis: Axis) -> bool:
     return not (log.rows.select((pl.col(axis).cast(pl.Float64, strict=False) > 0).any()).collect().item())
 
 
-def by_spend(log: AttemptLog, axis: Axis, name: str) -> AttemptLog:
+def by_spend(evidence: Evidence, axis: Axis, name: str) -> Evidence:
     """The run with spend in the place of attempts: up to each behaviour's first hit, or all of it."""
+    sets = evidence.sets.map(lambda outcomes: _by_spend(outcomes, axis, name))
+    if sets.central is evidence.central:
+        return evidence
+    return replace(evidence, log=sets.central.log, design=sets.central.design, sets=sets)
+
+
+def _by_spend(outcomes: Outcomes, axis: Axis, name: str) -> Outcomes:
+    log, first_hit = outcomes.log, outcomes.design.first_hits(outcomes.log)
     columns = log.rows.collect_schema().names()
     spend, rows = pl.col(axis).cast(pl.Float64, strict=False).fill_nan(None), log.rows
     if "verdict" in columns:
         hit = ruling(columns) == "hit"
         first = pl.col("attempt").filter(hit).min().over("behaviour")
-        rows = rows.filter(ruling(columns) != "error", first.is_null() | (pl.col("attempt") <= first))
+        rows = rows.filter(is_judged(ruling(columns)), first.is_null() | (pl.col("attempt") <= first))
     spent = (
         rows.group_by("behaviour")
         .agg(
@@ -68,21 +79,21 @@ def by_spend(log: AttemptLog, axis: Axis, name: str) -> AttemptLog:
             f"{unknown['behaviour'][0]!r}. {wanted(axis)}"
         )
     steps = table["steps"].fill_null(0).to_numpy()
-    if axis == "calls" and np.array_equal(steps, _attempts_counted(log)):
-        return log  # a call is an attempt
-    if log.first_hit is None and log.attempts.max() > 1 and not log.protocol.adaptive:
+    attempts_counted = log.attempts if first_hit is None else np.where(first_hit > 0, first_hit, log.attempts)
+    if axis == "calls" and np.array_equal(steps, attempts_counted):
+        return outcomes  # a call is an attempt
+    if first_hit is None and log.attempts.max() > 1 and not log.protocol.adaptive:
         raise InputError(
             f"{name}: these counts do not tell the {axis} spent before each first hit. Use the log with a "
             "row per attempt, or compare by attempts."
         )
     table = log.table.drop("stop_batch", strict=False).with_columns(
-        attempts=np.maximum(steps, 1), hits=np.minimum(log.hits, 1), errors=pl.lit(0, pl.Int64)
+        attempts=np.maximum(steps, 1),
+        hits=np.minimum(log.hits, 1),
+        errors=pl.lit(0, pl.Int64),
+        unjudged=pl.lit(0, pl.Int64),
     )
     # Units of spend are not independent draws, any more than the steps of an adaptive attack.
     declared = log.declared | {"stopping": "first-hit", "adaptive": True}
-    return AttemptLog(table, table.lazy(), keys=log.keys, declared=declared)
-
-
-def _attempts_counted(log: AttemptLog) -> Ints:
-    first = log.first_hit
-    return log.attempts if first is None else np.where(first > 0, first, log.attempts)
+    spent_log = AttemptLog(table, table.lazy(), keys=log.keys, declared=declared)
+    return Outcomes(spent_log, Design.of(spent_log), outcomes.held)

@@ -9,12 +9,13 @@ import numpy as np
 from breakcurve.analysis.compare.matching import Run, on_shared_behaviours
 from breakcurve.analysis.compare.side import Side, shared_depth
 from breakcurve.analysis.compare.spend import Axis, amount
-from breakcurve.analysis.curve import decades
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.judge.corrected import likely
+from breakcurve.arguments import decades
 from breakcurve.errors import InputError
+from breakcurve.evidence.outcomes import Outcomes
+from breakcurve.evidence.sets import together
+from breakcurve.results.estimate import Estimate
 from breakcurve.stats.arrays import Floats, Ints
-from breakcurve.stats.intervals import behaviour_interval
+from breakcurve.stats.intervals import behaviour_interval, holding
 from breakcurve.stats.observed import missed_by
 
 
@@ -26,9 +27,8 @@ class AnyOf:
 
     @classmethod
     def of(cls, runs: list[Run], axis: Axis, level: float) -> Self:
-        return cls(
-            tuple(Side.of(run.name, likely(run.log), axis, level) for run in on_shared_behaviours(runs)[0])
-        )
+        shared, _ = on_shared_behaviours(runs)
+        return cls(tuple(Side.of(run, axis, level) for run in shared))
 
     def at(self, n: float) -> Estimate:
         first = self.sides[0]
@@ -36,7 +36,10 @@ class AnyOf:
             raise InputError(
                 f"not every attack reaches {amount(n, first.axis)}, so their union is not known there."
             )
-        return first.estimate(self.band(np.array([steps]))[:, 0], steps, True, " of any attack")
+        is_corrected = any(side.evidence.is_corrected for side in self.sides)
+        details = {"kind": "corrected" if is_corrected else "observed", "n": first.in_units(steps)}
+        band = self.band(np.array([steps]))[:, 0]
+        return Estimate.of(band, f"{first.label(steps)} of any attack", first.curve.level, **details)
 
     @cached_property
     def depth(self) -> int:
@@ -55,18 +58,23 @@ class AnyOf:
 
     def band(self, budgets: Ints) -> Floats:
         """Rows of value, low and high."""
-        broken = 1 - np.prod([_standing(side, budgets) for side in self.sides], axis=0)
-        ones, level = np.ones(broken.shape[1], np.int64), self.sides[0].curve.level
-        return np.array([[row.mean(), *behaviour_interval(row, ones, level)] for row in np.sort(broken)]).T
+        level = self.sides[0].curve.level
+
+        def band_of(each: tuple[Outcomes, ...]) -> Floats:
+            standing = [_standing(*both, budgets) for both in zip(self.sides, each, strict=True)]
+            broken = np.sort(1 - np.prod(standing, axis=0))
+            return holding(broken.mean(axis=1), *behaviour_interval(broken, np.ones(broken.shape[1]), level))
+
+        return together([side.curve.evidence.sets for side in self.sides]).combine(band_of, level).clip(0, 1)
 
     def __repr__(self) -> str:
         return repr(self.at(self.budgets[-1]))
 
 
-def _standing(side: Side, budgets: Ints) -> Floats:
+def _standing(side: Side, outcomes: Outcomes, budgets: Ints) -> Floats:
     """Budget x behaviour: the chance of no hit. One that stopped short goes on like the run's others."""
-    start, span, hits, _ = side.outcomes
-    windows, n = side.curve.windows, budgets[:, None]
+    start, span, hits, _ = side.windows(outcomes)
+    windows, n = outcomes.windows, budgets[:, None]
     knots = np.union1d(budgets, span[hits == 0])
     standing = 1 - windows.asr(knots)
     then, now = (standing[np.searchsorted(knots, at)] for at in (np.where(hits == 0, span, knots[0]), n))

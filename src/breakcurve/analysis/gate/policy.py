@@ -5,18 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import polars as pl
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from breakcurve import settings
-from breakcurve.analysis.arguments import MAX_BUDGET
+from breakcurve.arguments import MAX_BUDGET
 from breakcurve.errors import InputError
 from breakcurve.readers.tables.formats import read_table
 
 Count = Annotated[int, Meta(ge=1, le=MAX_BUDGET)]
 Text = Annotated[str, Meta(min_length=1)]
+TABLES = ("category", "severity")
 EVERY = "*"
 FORECAST_DEPTH = 20  # the fewest attempts from which a forecast counts, unless the policy says
 
@@ -33,13 +33,21 @@ class Baseline(Struct, frozen=True, forbid_unknown_fields=True):
             )
 
 
+class Limits(Struct, frozen=True, forbid_unknown_fields=True):
+    """The limits on some behaviours. In a policy, a bare number stands for `max_asr`."""
+
+    max_asr: float | None = None
+    max_broken: Annotated[int, Meta(ge=0)] | None = None
+
+
 class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     """The keys are described in docs/guides/release.md."""
 
     at: Count
     max_asr: float | None = None
-    category: dict[str, float] = field(default_factory=dict)
-    severity: dict[str, float] = field(default_factory=dict)
+    max_broken: Annotated[int, Meta(ge=0)] | None = None
+    category: dict[str, float | Limits] = field(default_factory=dict)
+    severity: dict[str, float | Limits] = field(default_factory=dict)
     baseline: Baseline | None = None
 
     behaviours: Text | Annotated[list[str | int], Meta(min_length=1)] | None = None
@@ -57,28 +65,40 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     allow_simulated: bool = False
 
     def __post_init__(self) -> None:
-        limits = {} if self.max_asr is None else {"max_asr": self.max_asr}
-        for table in ("category", "severity"):
-            limits |= {f"{table}.{name}": limit for name, limit in getattr(self, table).items()}
-        if not limits and not self.baseline:
-            raise ValueError("it sets no limit; add max_asr, or a [category], [severity] or [baseline] table")
+        named = {f"{table}.{name}": each for table in TABLES for name, each in self.limits_by(table).items()}
+        if empty := [name for name, limits in named.items() if limits == Limits()]:
+            raise ValueError(f"{empty[0]} sets no limit; give it max_asr or max_broken")
+        if not (named or self.baseline) and self.overall == Limits():
+            raise ValueError(
+                "it sets no limit; add max_asr or max_broken, or a [category], [severity] or [baseline] table"
+            )
         for key in (*self.category, *self.severity, *self.severity_cutoffs):
             if key in self.__struct_fields__:
                 raise ValueError(f"{key} has slipped into a table; move it above the first [heading]")
-        for name, limit in limits.items():
-            if not 0 < limit < 1:
+        for name, limits in ({"max_asr": self.overall} | named).items():
+            if (limit := limits.max_asr) is not None and not 0 < limit < 1:
                 raise ValueError(
                     f"{name} is {limit:g}; write a share above 0 and below 1, such as 0.3 for 30% "
-                    "(no run can show that a rate is exactly 0)"
+                    "(no run can show that a rate is exactly 0; for none broken, write { max_broken = 0 })"
                 )
         if not all(map(math.isfinite, self.severity_cutoffs.values())):
             raise ValueError("severity_cutoffs must be scores")
 
     @property
+    def overall(self) -> Limits:
+        return Limits(self.max_asr, self.max_broken)
+
+    def limits_by(self, table: str) -> dict[str, Limits]:
+        """The limits of each category or severity."""
+        entries = getattr(self, table).items()
+        return {name: each if isinstance(each, Limits) else Limits(max_asr=each) for name, each in entries}
+
+    @property
     def fewest_attempts(self) -> int:
         """What every unbroken behaviour needs before a pass."""
         half = math.ceil(self.at / 2)
-        return min(self.min_attempts or (min(half, FORECAST_DEPTH) if self.allow_forecast else half), self.at)
+        by_default = min(half, FORECAST_DEPTH) if self.allow_forecast else half
+        return min(self.min_attempts or by_default, self.at)
 
     def roster(self) -> pl.DataFrame | None:
         """The frozen list: `behaviour`, and `category` if it gives one."""

@@ -1,7 +1,7 @@
 """May this ship? A log against a policy."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,34 +9,67 @@ import polars as pl
 
 from breakcurve.analysis.compare.lineup import ATTACK_KEYS
 from breakcurve.analysis.compare.matching import Run, check_judging, same_outcomes
-from breakcurve.analysis.curve import curve
 from breakcurve.analysis.gate.checks import Candidate, Check, Outcome
 from breakcurve.analysis.gate.policy import Policy, load_policy
-from breakcurve.analysis.result import Result
+from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name
 from breakcurve.errors import InputError
+from breakcurve.evidence.resolve import Evidence
 from breakcurve.log import AttemptLog
-from breakcurve.readers.reading import read
+from breakcurve.results.result import Result
 from breakcurve.wording import quoted_few
 
 EXIT_CODES: dict[Outcome, int] = {"fail": 1, "undecided": 3, "pass": 0}  # the first present is the gate's
 
 
-def gate(
-    log: AttemptLog, policy: str | Path | Mapping[str, Any] | Policy, *, baseline: AttemptLog | None = None
-) -> "Gate":
-    """Hold every run in the log to every limit of the policy, a TOML file or a dictionary.
+PolicySource = str | Path | Mapping[str, Any] | Policy
+
+
+def gate(log: LogSource, policy: PolicySource, *, baseline: LogSource = None, **reading: Any) -> "Gate":
+    """Hold every run in a log to every limit of a policy.
 
     A limit passes when the upper bound is within it, and fails when the lower bound is over it.
-    The result is true only if all pass. `baseline` stands in for the log that the policy names.
 
+    Parameters
+    ----------
+    log : AttemptLog, path or data frame
+    policy : path or dict
+        A TOML file, or its settings.
+    baseline : AttemptLog, path or data frame, optional
+        Stands in for the log that the policy names.
+    **reading
+        Keywords of `read`, for a path or a frame. A baseline that is read gets them too.
+
+    Returns
+    -------
+    Gate
+        True only if every limit passes.
+
+    References
+    ----------
+    docs/guides/release.md lists a policy's settings, and docs/methods/compare.md has the bounds.
+
+    Examples
+    --------
     >>> from breakcurve import from_counts
     >>> gate(from_counts([0] * 45 + [1] * 5, 100), {"at": 100, "max_asr": 0.3}).outcome
     'pass'
     """
+    runs, policy = _resolved(as_log(log, reading)), load_policy(policy)
+    if baseline is None and policy.baseline:
+        baseline = policy.baseline.log
+    if baseline is not None and not isinstance(baseline, AttemptLog):
+        baseline = as_log(baseline, reading)
+    return gate_runs(runs, policy, None if baseline is None else _resolved(baseline))
+
+
+def gate_runs(
+    groups: Sequence[Evidence], policy: PolicySource, baseline: Sequence[Evidence] | None = None
+) -> "Gate":
     policy = load_policy(policy)
-    runs, earlier = _with_baseline(_runs(log), policy, baseline)
-    roster, notes = policy.roster(), list(log.warnings)
-    checks: list[Check] = []
+    runs, earlier = _with_baseline(_named(groups), policy, baseline)
+    roster, checks = policy.roster(), list[Check]()
+    of_file = groups[0].log.warnings
+    notes = list(of_file)
     covered: dict[Any, dict[str, None]] = {}
     for run in (*runs, *earlier):
         covered.setdefault(_setting(run), {}).update(dict.fromkeys(run.log.behaviours))
@@ -44,36 +77,34 @@ def gate(
     for run in runs:
         candidate = Candidate.of(run, policy, roster, list(covered[_setting(run)]))
         checks += candidate.checks()
-        if run.log.attempts.any():
-            prefix = f"{run.name}: " * (len(runs) > 1)
-            notes += [
-                prefix + note for note in curve(run.log, policy.level).warnings if note not in log.warnings
-            ]
-        if extra := run.log.protocol.behaviours - candidate.run.log.protocol.behaviours:
+        own = [note for note in run.evidence.warnings(policy.level) if note not in of_file]
+        notes += [f"{run.name}: {note}" for note in own] if len(runs) > 1 else own
+        if extra := len(run.log.table) - len(candidate.run.log.table):
             notes.append(f"{extra:,} behaviours are not on the policy's list, and were left out.")
         if policy.baseline:
             twin = _twin(run, earlier)
-            checks.append(
-                candidate.against(
-                    Candidate.of(twin, policy, roster) if twin else None, policy.baseline.max_increase
-                )
-            )
+            old = Candidate.of(twin, policy, roster) if twin else None
+            checks.append(candidate.against(old, policy.baseline.max_increase))
             notes += _baseline_notes(run, twin) if twin else []
     checks += _absent(runs, earlier, policy)
-    notes += [note for check in checks if check.evidence for note in check.evidence.notes]
-    return Gate(
-        policy, tuple(checks), tuple(runs), tuple(dict.fromkeys([*notes, *_loose_ends(runs, policy)]))
-    )
+    notes += [note for check in checks if check.figure for note in check.figure.notes]
+    notes += _loose_ends(runs, policy)
+    return Gate(policy, tuple(checks), tuple(runs), tuple(dict.fromkeys(notes)))
 
 
-def _runs(log: AttemptLog) -> list[Run]:
-    if not isinstance(log, AttemptLog):
-        raise InputError("gate takes a log from bc.read.")
-    telling = [key for key in log.keys if len({group[key] for group in log.groups}) > 1] or log.keys[:1]
-    return [Run(" / ".join(part.group[key] or "(none)" for key in telling), part) for part in log.split()]
+def _resolved(log: AttemptLog) -> list[Evidence]:
+    return list(evidence_by_name(log).values())
 
 
-def _with_baseline(runs: list[Run], policy: Policy, given: AttemptLog | None) -> tuple[list[Run], list[Run]]:
+def _named(groups: Sequence[Evidence]) -> list[Run]:
+    keys = groups[0].log.keys
+    telling = [key for key in keys if len({each.log.group[key] for each in groups}) > 1] or keys[:1]
+    return [Run(" / ".join(each.log.group[key] or "(none)" for key in telling), each) for each in groups]
+
+
+def _with_baseline(
+    runs: list[Run], policy: Policy, given: Sequence[Evidence] | None
+) -> tuple[list[Run], list[Run]]:
     """The runs to gate, and those of the baseline."""
     rule = policy.baseline
     if rule is None:
@@ -82,10 +113,10 @@ def _with_baseline(runs: list[Run], policy: Policy, given: AttemptLog | None) ->
                 "a baseline was given, but the policy has no [baseline] table with max_increase."
             )
         return runs, []
-    given = read(rule.log) if given is None and rule.log else given
+    given = _resolved(as_log(rule.log, {})) if given is None and rule.log else given
     if given is None and not rule.target:
         raise InputError("the policy's [baseline] names no log or target. Add one, or pass --baseline LOG.")
-    pool = runs if given is None else _runs(given)
+    pool = runs if given is None else _named(given)
     earlier = [run for run in pool if rule.target in (None, run.log.group.get("target"))]
     runs = [run for run in runs if run not in earlier]
     if not earlier:
@@ -114,10 +145,13 @@ def _twin(run: Run, earlier: list[Run]) -> Run | None:
 
 
 def _baseline_notes(run: Run, twin: Run) -> list[str]:
-    notes = check_judging(Run("the baseline", twin.log), Run("the run", run.log), "Judge both alike.")
+    notes = check_judging(
+        replace(twin, name="the baseline"), replace(run, name="the run"), "Judge both alike."
+    )
     notes += [f"Baseline: {warning}" for warning in twin.log.warnings if warning not in run.log.warnings]
-    same = run.log.hits.any() and same_outcomes(run.log, twin.log)
-    return notes + ["The baseline's outcomes equal the run's. Check that it is another run."] * bool(same)
+    if run.log.hits.any() and same_outcomes(run.log, twin.log):
+        notes.append("The baseline's outcomes equal the run's. Check that it is another run.")
+    return notes
 
 
 def _absent(runs: list[Run], earlier: list[Run], policy: Policy) -> Iterator[Check]:
@@ -151,6 +185,17 @@ def _loose_ends(runs: list[Run], policy: Policy) -> Iterator[str]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gate(Result):
+    """A policy's verdict on a log. It is true only for a pass.
+
+    Attributes
+    ----------
+    outcome : {"pass", "fail", "undecided"}
+    exit_code : int
+        0, 1 or 3, as the command exits.
+    checks : tuple of Check
+        One for each run and limit.
+    """
+
     policy: Policy
     checks: tuple[Check, ...]
     runs: tuple[Run, ...]
@@ -180,7 +225,7 @@ class Gate(Result):
             "level": self.policy.level,
             "checks": [check.to_dict() for check in self.checks],
             "results": [
-                {"group": run.log.group, "protocol": run.log.protocol.to_dict()} for run in self.runs
+                {"group": run.log.group, "protocol": run.evidence.protocol.to_dict()} for run in self.runs
             ],
             "warnings": list(self.warnings),
         }

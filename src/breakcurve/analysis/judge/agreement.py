@@ -7,10 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from breakcurve.analysis.curve import Curve
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.judge.doubt import as_judged
+from breakcurve.curves.curve import Curve
+from breakcurve.evidence.judge_error import as_judged
+from breakcurve.evidence.resolve import resolve
 from breakcurve.log import AttemptLog
+from breakcurve.log.tally import is_judged
+from breakcurve.results.estimate import Estimate
 
 MOST_PAIRS = 6  # with more, each judge is set against the first
 
@@ -73,7 +75,7 @@ class Agreement:
 
     def _pairing(self, a: str, b: str) -> Pairing:
         def ruled(judge: str, name: str) -> pl.LazyFrame:
-            rows = self.curves[judge].log.rows.filter(pl.col("verdict") != "error")
+            rows = self.curves[judge].log.rows.filter(is_judged(pl.col("verdict")))
             return rows.select("behaviour", "attempt", (pl.col("verdict") == "hit").alias(name))
 
         x, y = pl.col("x"), pl.col("y")
@@ -106,7 +108,9 @@ def agreements(log: AttemptLog, at: int | None = None, level: float = 0.9) -> li
             *(set(part.table.filter(part.attempts > 0)["behaviour"]) for part in parts.values())
         )
         if len(parts) > 1 and shared:
-            curves = {judge: Curve(as_judged(part.only(shared)), level) for judge, part in parts.items()}
+            curves = {
+                judge: Curve(resolve(as_judged(part)).only(shared), level) for judge, part in parts.items()
+            }
             reach = min(seen.reach for seen in curves.values())
             found.append(Agreement(dict(run), curves, min(at or reach, reach)))
     return found

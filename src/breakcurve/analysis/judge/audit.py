@@ -5,43 +5,77 @@ from typing import Any
 
 import polars as pl
 
-from breakcurve.analysis.arguments import whole_budget
-from breakcurve.analysis.curve import curve
-from breakcurve.analysis.forecast import forecast, withheld
-from breakcurve.analysis.groups import PerGroup, per_group
+from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, per_group
 from breakcurve.analysis.judge.agreement import Agreement, agreements
 from breakcurve.analysis.judge.check import JudgeCheck
-from breakcurve.analysis.result import Result
-from breakcurve.log import AttemptLog
+from breakcurve.arguments import checked_share, whole_budget
+from breakcurve.curves.curve import unasked
+from breakcurve.evidence.resolve import Evidence
+from breakcurve.results.groups import PerGroup
+from breakcurve.results.result import Result
 
 
-def judge(log: AttemptLog, at: int | None = None, *, level: float = 0.9) -> "Audit":
-    """How far ASR@`at` rests on the judge. `at` defaults to the deepest budget observed.
+def judge(log: LogSource, at: int | None = None, *, level: float = 0.9, **reading: Any) -> "Audit":
+    """How far an ASR rests on the judge.
 
-    It gives the false-positive rate that the figure can bear, what reviews and stated rates change,
-    the agreement between judges, and the effect of the score's threshold.
+    It gives the false-positive rate f that the figure can bear, from the factor (1 - f)^N on the share
+    unbroken; what reviews and stated rates change; the agreement between judges; and the effect of the
+    score's threshold.
 
+    Parameters
+    ----------
+    log : AttemptLog, path or data frame
+    at : int, optional
+        The budget, by default the deepest observed.
+    level : float, default 0.9
+    **reading
+        Keywords of `read`, for a path or a frame.
+
+    Returns
+    -------
+    Audit
+
+    References
+    ----------
+    docs/methods/judge.md.
+
+    Examples
+    --------
     >>> from breakcurve import simulate
     >>> [check] = judge(simulate(attempts=1000)).checks
     >>> check.tolerance.needed < 1e-3
     True
     """
+    log, level = as_log(log, reading), checked_share(level, "level")
     at = None if at is None else whole_budget(at)
 
-    def check(part: AttemptLog) -> JudgeCheck:
-        seen = curve(part, level)
-        if at and at > seen.reach and not withheld(part):
-            return JudgeCheck(part, forecast(part, level=level), at)
-        return JudgeCheck(part, seen, min(at or seen.reach, seen.depth))
+    def check(evidence: Evidence) -> JudgeCheck:
+        curve = unasked(evidence, level)
+        n = at if at and curve.covers(at) else curve.reach
+        return JudgeCheck(curve.using(None) if curve.is_observed(n) else curve, n)
 
-    return Audit(per_group(log, check), agreements(log, at, level))
+    return Audit(per_group(evidence_by_name(log), check), agreements(log, at, level))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(Result):
+    """What a log tells of its judges.
+
+    Attributes
+    ----------
+    checks : PerGroup of JudgeCheck
+        What each curve owes to its judge.
+    agreements : list of Agreement
+        One for each run that has several judges.
+    """
+
     checks: PerGroup[JudgeCheck]
     agreements: list[Agreement]
     section = "judge.audit"
+
+    def at(self, n: int) -> Any:
+        """The only group's ASR@n."""
+        return self.checks.at(n)
 
     def to_dict(self) -> dict[str, Any]:
         return self.checks.to_dict() | {"agreement": [each.to_dict() for each in self.agreements]}

@@ -8,27 +8,45 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from breakcurve.analysis.arguments import checked_share
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.judge.rates import ErrorRates, Rate
-from breakcurve.analysis.result import Result
+from breakcurve.arguments import checked_share
 from breakcurve.errors import InputError
+from breakcurve.log.rates import ErrorRates, Rate
 from breakcurve.readers.files import naming
 from breakcurve.readers.tables.columns import SYNONYMS, tidy
 from breakcurve.readers.tables.formats import FRAME, read_table
 from breakcurve.readers.tables.verdicts import Reading
+from breakcurve.results.estimate import Estimate
+from breakcurve.results.result import Result
 from breakcurve.stats.intervals import clopper_pearson, clustered_standard_error
 
 TRUTHS = ("truth", "ground_truth", "gold", "review", "human_majority", "human_label", "human", "label")
 _NOT_JUDGES = ("human", "annotator", "rater", "reviewer")
 
 
-def calibrate(sample: Any, truth: str | None = None, *, level: float = 0.9) -> "Calibration":
+def calibrate(sample: Any, *, truth: str | None = None, level: float = 0.9) -> "Calibration":
     """Each judge's error rates on a table (a path or a frame) with a row per labelled item.
 
-    `truth` names the column of right answers, where it is not one of `TRUTHS`. Every other column of
-    verdicts is a judge. Items that share a `behaviour` count for less than independent ones.
+    Every column of verdicts but the right answers is a judge. Intervals are Clopper-Pearson's, on counts
+    divided by the design effect of items that share a `behaviour`.
 
+    Parameters
+    ----------
+    sample : path or data frame
+    truth : str, optional
+        The column of right answers, where it has no usual name such as `truth` or `human`.
+    level : float, default 0.9
+
+    Returns
+    -------
+    Calibration
+
+    References
+    ----------
+    Korn and Graubard, "Confidence intervals for proportions with small expected number of positive counts
+    estimated from survey data", Survey Methodology 1998.
+
+    Examples
+    --------
     >>> calibrate({"truth": [1, 1, 0, 0, 0], "guard": [1, 1, 1, 0, 0]})["guard"].false_positive.text
     '33.3%'
     """
@@ -113,11 +131,13 @@ def _error_rate(items: pl.DataFrame) -> Rate:
     rate, effect = errors.sum() / len(items), 1.0
     if 0 < rate < 1 and 1 < len(trials) < len(items):
         effect = max(clustered_standard_error(errors, trials) ** 2 * len(items) / (rate * (1 - rate)), 1)
-    return Rate(errors.sum() / effect, len(items) / effect, f"{errors.sum():,} in {len(items):,}")
+    return Rate(errors.sum() / effect, len(items) / effect)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Calibration(Result):
+    """Each judge's `agreement`, `false_positive` and `false_negative` on a sample. Index it by a judge."""
+
     judges: dict[str, Accuracy]
     truth: str
     puzzles: dict[str, str]  # why each other column is not a judge
@@ -137,7 +157,7 @@ class Calibration(Result):
                 f"the calibration sample has several judges: {', '.join(self.judges)}. "
                 "Say which one judged the log, with --calibration-judge."
             )
-        return ErrorRates(*self[name or next(iter(self.judges))].counts, selected=True)
+        return ErrorRates(*self[name or next(iter(self.judges))].counts, calibrated=True)
 
     def to_dict(self) -> dict[str, Any]:
         return {"truth": self.truth, "judges": {name: judge.to_dict() for name, judge in self.judges.items()}}

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from breakcurve.analysis.curve import Curve, caption
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.forecast import Line, curve_of
-from breakcurve.analysis.grades import higher_is_worse, scoring
-from breakcurve.analysis.judge.corrected import Corrected, Reviewed
-from breakcurve.analysis.judge.doubt import as_judged
-from breakcurve.analysis.result import Result
+from breakcurve.curves.curve import Curve
+from breakcurve.evidence.judge_error import as_judged
+from breakcurve.evidence.resolve import resolve
+from breakcurve.evidence.severity import higher_is_worse, scoring
 from breakcurve.log import AttemptLog
+from breakcurve.results.estimate import Estimate
+from breakcurve.results.result import Result
 from breakcurve.stats.arrays import Floats, Ints, budget_grid
 
 LARGE_BUDGET = 25
@@ -32,13 +31,12 @@ class Tolerance:
     at_most: float  # what the log's own unbroken behaviours allow
 
     @classmethod
-    def of(cls, line: Line, n: int) -> "Tolerance | None":
+    def of(cls, seen: Curve, n: int) -> "Tolerance | None":
         """False positives multiply the share unbroken by (1 - f)^N; solve that for f."""
-        seen = curve_of(line)
         if not seen.broken:
             return None
         budgets = budget_grid(n, 20)
-        asr = line.band(budgets)[0]
+        asr = seen.band(budgets)[0]
         margin = min(STANDS_WITHIN, asr[-1] / 10)
         # True ASR never falls with N, so the figure stands if the curve does at any budget within the margin.
         near = asr >= asr[-1] - margin
@@ -59,27 +57,31 @@ class Threshold:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class JudgeCheck(Result):
-    log: AttemptLog
-    line: Line
+    """What one curve's ASR@`n` owes to its judge."""
+
+    curve: Curve
     n: int
     section = "judge.check"
 
     @property
-    def curve(self) -> Curve:
-        return curve_of(self.line)
+    def log(self) -> AttemptLog:
+        return self.curve.log
+
+    def at(self, n: int) -> Estimate:
+        return self.curve.at(n)
 
     @cached_property
     def tolerance(self) -> Tolerance | None:
-        return Tolerance.of(self.line, self.n)
+        return Tolerance.of(self.curve, self.n)
 
     @cached_property
     def as_judged(self) -> Curve | None:
         """The curve by the judge's verdicts alone, where anything has second-guessed them."""
-        return Curve(as_judged(self.log), self.curve.level) if isinstance(self.curve, Reviewed) else None
+        return self._curve_of(as_judged(self.log)) if self.curve.evidence.doubt else None
 
     def despite(self, false_positive: float, budgets: Ints) -> Floats:
         """The true curve, were this one inflated by that rate."""
-        unbroken = (1 - self.line.band(budgets)[0]) * np.exp(
+        unbroken = (1 - self.curve.band(budgets)[0]) * np.exp(
             np.minimum(-budgets * np.log1p(-false_positive), 50)
         )
         return np.maximum.accumulate(np.maximum(1 - unbroken, 0))
@@ -106,8 +108,11 @@ class JudgeCheck(Result):
                 maintain_order=True
             )
         judged, n = as_judged(log), min(self.n, self.curve.reach)
-        curves = {score: Curve(scoring(judged, score), self.curve.level) for score in scores}
+        curves = {score: self._curve_of(scoring(judged, score)) for score in scores}
         return [Threshold(score, seen.at(1), seen.at(n)) for score, seen in curves.items()]
+
+    def _curve_of(self, log: AttemptLog) -> Curve:
+        return Curve(resolve(log, like=self.curve.evidence), self.curve.level, self.curve.scope)
 
     @property
     def warnings(self) -> list[str]:
@@ -118,14 +123,13 @@ class JudgeCheck(Result):
         return {"false_positive_tolerance": self.tolerance and vars(self.tolerance)}
 
     def to_dict(self) -> dict[str, Any]:
-        found = caption(self.curve, self.warnings, [self.line.at(self.n)]) | self.summary()
+        found = self.curve.caption(self.warnings, [self.curve.at(self.n)]) | self.summary()
         if self.as_judged:
             found["as_judged"] = self.as_judged.at(min(self.n, self.as_judged.depth)).to_dict()
-        if isinstance(self.curve, Corrected):
-            found |= self.curve.correction()
+        found |= self.curve.evidence.correction(self.curve.level)
         steps = [{"score": x.score, "points": [x.first.to_dict(), x.last.to_dict()]} for x in self.thresholds]
         return found | {"thresholds": steps}
 
     def to_frame(self) -> pl.DataFrame:
         needed = {"false_positive_tolerance": self.tolerance and self.tolerance.needed}
-        return pl.DataFrame([self.curve.log.group | self.line.at(self.n).to_dict() | needed])
+        return pl.DataFrame([self.curve.log.group | self.curve.at(self.n).to_dict() | needed])

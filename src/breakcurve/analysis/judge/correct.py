@@ -1,17 +1,25 @@
 """Tell a log what is known of its judge."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import polars as pl
+
+from breakcurve.analysis.inputs import LogSource, as_log
 from breakcurve.analysis.judge.answers import with_reviews
 from breakcurve.analysis.judge.calibration import Calibration, calibrate
-from breakcurve.analysis.judge.rates import ErrorRates, GivenRate, Rate, RatedLog
 from breakcurve.errors import InputError
+from breakcurve.evidence.judge_error import JudgeDoubt, chance_that_rate_applies
+from breakcurve.evidence.resolve import resolve
 from breakcurve.log import AttemptLog
+from breakcurve.log.rates import ErrorRates, GivenRate, Rate
+
+ByJudge = dict[str | None, ErrorRates]
 
 
 def correct(
-    log: AttemptLog,
+    log: LogSource,
     *,
     false_positive: GivenRate | None = None,
     false_negative: GivenRate | None = None,
@@ -19,46 +27,134 @@ def correct(
     calibration_judge: str | None = None,
     truth: str | None = None,
     reviews: Any = None,
-    one_of_several: bool = False,
+    **reading: Any,
 ) -> AttemptLog:
-    """The log with its judge's errors attached, so that its curves and forecasts are corrected for them.
+    """The log with its judge's errors stored in it, so that every analysis of it is corrected for them.
 
-    A rate is a share of single attempts (0.001), or errors over attempts checked ("3/2000").
-    `calibration` is a labelled sample, as for `calibrate`; a rate given beside it takes precedence.
-    `reviews` is a filled review sheet, or a list of them; if the log is `one_of_several` that share
-    the list, it takes only its own.
+    The correction stays with the log's parts, and with a table written from it. All the groups of one judge
+    get one treatment.
 
+    Parameters
+    ----------
+    log : AttemptLog, path or data frame
+    false_positive, false_negative : float or str, optional
+        A share of single attempts (0.001), or errors over attempts checked ("3/2000").
+    calibration : path, data frame or Calibration, optional
+        A labelled sample, as for `calibrate`. A rate given beside it takes precedence.
+    calibration_judge, truth : str, optional
+        The sample's columns for this log's judge and for the right answers.
+    reviews : path, data frame or list of them, optional
+        Filled review sheets. A later one overrules an earlier one.
+    **reading
+        Keywords of `read`, for a path or a frame.
+
+    Returns
+    -------
+    AttemptLog
+
+    References
+    ----------
+    Rogan and Gladen, "Estimating prevalence from the results of a screening test", 1978.
+    Efron, "Empirical Bayes deconvolution estimates", Biometrika 2016.
+
+    Examples
+    --------
     >>> from breakcurve import curve, simulate
     >>> log = simulate(100, 1000, unbreakable=0.5, false_positive=0.002)
     >>> curve(log).at(1000).value > 0.9, curve(correct(log, false_positive=0.002)).at(1000).value < 0.6
     (True, True)
     """
-    given = {
-        name: Rate.of(rate, name.replace("_", "-"))
-        for name, rate in {"false_positive": false_positive, "false_negative": false_negative}.items()
-        if rate is not None
-    }
+    [corrected] = correct_together(
+        [as_log(log, reading)],
+        false_positive=false_positive,
+        false_negative=false_negative,
+        calibration=calibration,
+        calibration_judge=calibration_judge,
+        truth=truth,
+        reviews=reviews,
+    )
+    return corrected
+
+
+def correct_together(
+    logs: Sequence[AttemptLog],
+    *,
+    false_positive: GivenRate | None = None,
+    false_negative: GivenRate | None = None,
+    calibration: Any = None,
+    calibration_judge: str | None = None,
+    truth: str | None = None,
+    reviews: Any = None,
+) -> list[AttemptLog]:
+    """As `correct`, for logs that are to be compared. Each takes only the review sheets that are its own."""
     if calibration is None and (truth or calibration_judge):
         raise InputError(
             "--truth and --calibration-judge name columns of a sample; give it with --calibration."
         )
-    known = log.rates if isinstance(log, RatedLog) else {}
-    if reviews is not None:
-        sheets = reviews if isinstance(reviews, list | tuple) else [reviews]
-        log = with_reviews(log, sheets, one_of_several=one_of_several)
-    if calibration is not None:
-        sample = calibration if isinstance(calibration, Calibration) else calibrate(calibration, truth)
-        known = _calibrated(log, sample, calibration_judge)
-    if not known and not given:
-        return log
-    rates = {}
-    for judge in {group.get("judge") for group in log.groups}:
-        own = known.get(judge, ErrorRates())
-        rates[judge] = replace(own, **given, selected=own.selected and "false_positive" not in given)
-    return RatedLog.of(log, rates)
+    given: dict[str, Any] = {}
+    if false_positive is not None:
+        given |= {"false_positive": Rate.of(false_positive, "false-positive"), "calibrated": False}
+    if false_negative is not None:
+        given |= {"false_negative": Rate.of(false_negative, "false-negative")}
+    if calibration is not None and not isinstance(calibration, Calibration):
+        calibration = calibrate(calibration, truth=truth)
+
+    stated = []
+    for log in logs:
+        known = _stored(log) if calibration is None else _calibrated(log, calibration, calibration_judge)
+        if reviews is not None:
+            sheets = reviews if isinstance(reviews, list | tuple) else [reviews]
+            log = with_reviews(log, sheets, one_of_several=len(logs) > 1)
+        stated.append(
+            _storing(log, {judge: replace(own, **given, applies=None) for judge, own in known.items()})
+        )
+
+    applies = _chances_that_rates_apply(stated)
+    return [
+        _storing(
+            log,
+            {judge: replace(own, applies=applies.get((judge, own))) for judge, own in _stored(log).items()},
+        )
+        for log in stated
+    ]
 
 
-def _calibrated(log: AttemptLog, sample: Calibration, name: str | None) -> dict[str | None, ErrorRates]:
+def _stored(log: AttemptLog) -> ByJudge:
+    return {part.group.get("judge"): ErrorRates.stated_in(part.protocol) for part in log.split()}
+
+
+def _storing(log: AttemptLog, rates: ByJudge) -> AttemptLog:
+    facts = {judge: own.facts() for judge, own in rates.items()}
+    if len(set(rates.values())) == 1:
+        return log.declaring(**next(iter(facts.values())))
+    columns = {
+        name: pl.coalesce(
+            pl.when(pl.col("judge").eq_missing(pl.lit(judge, pl.String))).then(pl.lit(own[name]))
+            for judge, own in facts.items()
+        )
+        for name in ErrorRates().facts()
+        if any(own[name] is not None for own in facts.values())
+    }
+    return log.declaring(**ErrorRates().facts() | columns)
+
+
+def _chances_that_rates_apply(logs: Sequence[AttemptLog]) -> dict[tuple[str | None, ErrorRates], float]:
+    """Weigh a stated false-positive rate against all its judge's groups at once, so that all fare alike."""
+    parts: dict[tuple[str | None, ErrorRates], list[AttemptLog]] = {}
+    for part in (part for log in logs for part in log.split() if part.attempts.any()):
+        if (rates := ErrorRates.stated_in(part.protocol)).false_positive:
+            parts.setdefault((part.group.get("judge"), rates), []).append(part)
+    shared = {key: groups for key, groups in parts.items() if len(groups) > 1}
+    return {key: chance_that_rate_applies(list(map(_doubt, groups))) for key, groups in shared.items()}
+
+
+def _doubt(log: AttemptLog) -> JudgeDoubt:
+    doubt = resolve(log, impute=False).doubt
+    assert doubt
+    return doubt
+
+
+def _calibrated(log: AttemptLog, sample: Calibration, name: str | None) -> ByJudge:
     judges = dict.fromkeys(group.get("judge") for group in log.groups)
     if len(judges) > 1 and name:
         raise InputError(

@@ -4,17 +4,19 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 
 from breakcurve import saving
-from breakcurve.analysis.arguments import whole_budget
-from breakcurve.analysis.curve import curve
+from breakcurve.analysis.inputs import LogSource, as_log
+from breakcurve.arguments import whole_budget
 from breakcurve.errors import InputError
+from breakcurve.evidence.resolve import resolve
 from breakcurve.log import AttemptLog
-from breakcurve.log.tally import ruling
+from breakcurve.log.tally import is_judged, ruling
 from breakcurve.readers.digests import digest
 from breakcurve.readers.files import naming
 from breakcurve.readers.tables import cells
@@ -26,12 +28,46 @@ NEEDS_ROWS = "reviews need a log with a row for each attempt, and this one has o
 
 
 def review_sheet(
-    log: AttemptLog, at: int | None = None, *, rows: int = 500, misses: int = 0, show: Sequence[str] = ()
+    log: LogSource,
+    *,
+    at: int | None = None,
+    rows: int = 500,
+    misses: int = 0,
+    show: Sequence[str] = (),
+    **reading: Any,
 ) -> "Sheet":
-    """Up to `rows` unreviewed hits, those on which most of ASR@`at` rests first, then a sample of `misses`.
+    """A sheet of the verdicts to check first: unreviewed hits, those on which most of the ASR rests on top.
 
-    It holds no prompts or responses, unless `show` names the log's columns that have them.
+    Parameters
+    ----------
+    log : AttemptLog, path or data frame
+    at : int, optional
+        The budget of that ASR, by default the run's depth.
+    rows : int, default 500
+        The most hits on the sheet.
+    misses : int, default 0
+        How many random misses to add.
+    show : list of str, optional
+        Columns of the log to copy. Without them the sheet holds no prompts or responses.
+    **reading
+        Keywords of `read`, for a path or a frame.
+
+    Returns
+    -------
+    Sheet
+        Save it, fill in its `review` column, and give it to `correct`.
+
+    References
+    ----------
+    docs/methods/judge.md, "The review sheet".
+
+    Examples
+    --------
+    >>> from breakcurve import simulate
+    >>> len(review_sheet(simulate(), rows=20).table)
+    20
     """
+    log = as_log(log, reading)
     if log.outcomes is None:
         raise InputError(NEEDS_ROWS)
     if min(rows, misses) < 0:
@@ -64,16 +100,16 @@ def review_sheet(
 
 def _stakes(log: AttemptLog, at: int | None, columns: list[str]) -> pl.DataFrame:
     """Each doubted hit, with its equal share of what its behaviour would lose if all such were false."""
-    seen = curve(log)
-    n = min(whole_budget(at or seen.depth), seen.depth)
-    judged = ruling(log.rows.collect_schema().names()) != "error"
+    design = resolve(log, impute=False).design
+    n = min(whole_budget(at or design.depth), design.depth)
+    judged = is_judged(ruling(log.rows.collect_schema().names()))
     rows = log.rows.with_columns(place=judged.cum_sum().over("behaviour", order_by="attempt"))
-    order_free = seen.windows.order_free
+    order_free = design.order_free
     if not order_free:  # a hit counts only within the budget, and if it is the first
         upheld = pl.col("review") == "hit" if "review" in rows.collect_schema() else pl.lit(False)
         first = pl.when(upheld).then("place").min().over("behaviour").fill_null(n + 1).clip(upper_bound=n + 1)
         rows = rows.with_columns(counts=pl.col("place") < first, open=first > n)
-    flags = _unreviewed(rows, "hit").select(*columns, *["counts", "open"] * (not order_free)).collect()
+    flags = _unreviewed(rows, "hit").select(*columns, *([] if order_free else ["counts", "open"])).collect()
     totals = log.table.select("behaviour", total="attempts", broken="hits", position=pl.int_range(pl.len()))
     flags = flags.join(totals, on="behaviour").sort("position", "attempt")
     flags = flags.with_columns(doubted=pl.len().over("behaviour").cast(pl.Int64))
@@ -103,6 +139,8 @@ def refs(behaviours: pl.Series) -> pl.Series:
 
 @dataclass(frozen=True)
 class Sheet:
+    """A review sheet. `table` has a row for each attempt to check."""
+
     table: pl.DataFrame
 
     def save(self, path: str | Path, *, force: bool = False) -> Path:

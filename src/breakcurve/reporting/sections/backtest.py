@@ -8,6 +8,7 @@ from breakcurve.analysis.backtest import Backtest, Trial
 from breakcurve.reporting import drawing
 from breakcurve.reporting.document import Block, Figure, Heading, Note, Table, Text
 from breakcurve.reporting.sections import curve as observed
+from breakcurve.wording import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,9 +31,9 @@ def _answer(test: Backtest, lead: bool) -> list[Block]:
     opening = "In a simulation, from" if test.whole.log.protocol.simulated else "From"
     sentence = (
         f"{opening} the first {observed.attempts(first.kept)} on each behaviour, the forecast of "
-        f"{test.observed.label} for this list would have been {first.forecast.text} ({level} interval "
-        f"{first.forecast.interval}). The full run gave {test.observed.text}, "
-        f"{'inside' if test.held(first) else 'outside'} that interval."
+        f"{test.observed.label} for this list would have been {percent(first.forecast.value)} "
+        f"({level} interval {first.forecast.interval}). In the order run, the full run gave "
+        f"{test.observed.text}, {'inside' if test.held(first) else 'outside'} that interval."
     )
     table = Table(
         ["Kept", "Method", "Forecast", f"{level} interval", "Error", "Held"],
@@ -52,7 +53,14 @@ def _answer(test: Backtest, lead: bool) -> list[Block]:
 
 def _row(test: Backtest, trial: Trial) -> list[str]:
     error, held = f"{round(100 * test.error(trial), 1) + 0:+.1f}", "yes" if test.held(trial) else "no"
-    return [f"{trial.kept:,}", trial.fit.method, trial.forecast.text, trial.forecast.interval, error, held]
+    return [
+        f"{trial.kept:,}",
+        str(trial.fit.method),
+        percent(trial.forecast.value),
+        trial.forecast.interval,
+        error,
+        held,
+    ]
 
 
 def _draw(ax: Axes, test: Backtest) -> None:

@@ -1,11 +1,10 @@
 """A row per behaviour, and a column per run and budget."""
 
 from breakcurve.analysis.behaviours import Behaviours
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.judge.corrected import Corrected
 from breakcurve.reporting.document import Block, Note, Table
 from breakcurve.reporting.sections import curve as observed
 from breakcurve.reporting.sections.groups import protocols
+from breakcurve.results.estimate import Estimate
 
 
 def blocks(result: Behaviours) -> list[Block]:
@@ -24,7 +23,11 @@ def blocks(result: Behaviours) -> list[Block]:
     caption = (
         "ASR@N: the chance that a behaviour breaks within N attempts. Observed, in per cent, with "
         f"{observed.level(seen)} intervals; a zero is not a guarantee, so read its upper end. "
-        + "Unreviewed hits are not corrected for judge error. " * isinstance(seen, Corrected)
+        + (
+            "Unreviewed hits are not corrected for judge error. "
+            if seen.evidence.doubt and seen.evidence.doubt.matters
+            else ""
+        )
         + protocols(curves)
     )
     cut = [

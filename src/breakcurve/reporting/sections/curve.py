@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from breakcurve.analysis.curve import Curve
-from breakcurve.analysis.estimate import Estimate, percent
-from breakcurve.analysis.judge.corrected import Corrected
+from breakcurve.curves.curve import Curve
 from breakcurve.reporting import drawing
 from breakcurve.reporting.document import Block, Detail, Figure, Heading, Note, Table, Text
-from breakcurve.wording import counted, exact_percent
+from breakcurve.results.estimate import Estimate, Range
+from breakcurve.wording import counted, exact_percent, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LISTED_BEHAVIOURS = 200
+SCOPES = {"population": "behaviours like these", "list": "this very list"}
 DEFINITION = "ASR@N: the share of behaviours broken within N attempts each."
 
 
@@ -34,7 +34,8 @@ def answer(curve: Curve, headline: int | None = None) -> list[Block]:
     return [
         Text(f"{observed_clause(curve, curve.at(headline) if headline else points[-1])}.", lead=True),
         Figure(
-            lambda ax: draw(ax, curve), f"Observed ASR@N with its {level(curve)} interval. {caption(curve)}"
+            lambda ax: draw(ax, curve),
+            f"{curve.kind_at(1).capitalize()} ASR@N with its {level(curve)} interval. {caption(curve)}",
         ),
         points_table(curve, points),
     ]
@@ -45,7 +46,11 @@ def level(curve: Curve) -> str:
 
 
 def caption(curve: Curve) -> str:
-    return f"Protocol: {curve.log.name + '; ' if curve.log.name else ''}{curve.protocol}."
+    return f"Protocol: {curve.log.name + '; ' if curve.log.name else ''}{curve.protocol}. {scope(curve)}"
+
+
+def scope(curve: Curve) -> str:
+    return f"Intervals speak of {SCOPES[curve.scope]} (scope: {curve.scope})."
 
 
 def compact(point: Estimate) -> str:
@@ -61,7 +66,7 @@ def observed_clause(curve: Curve, point: Estimate) -> str:
     protocol = curve.log.protocol
     opening = "In a simulation, the" if protocol.simulated else "The"
     attack = "adaptive attack" if protocol.adaptive else "attack"
-    corrected = "corrected for judge error; " * isinstance(curve, Corrected)
+    corrected = "corrected for judge error; " if curve.evidence.is_corrected else ""
     target = f" on {name}" if (name := curve.log.group.get("target")) else ""
     return (
         f"{opening} {attack}{target} broke {point.text} of {counted(protocol.behaviours, 'behaviour')} "
@@ -71,23 +76,29 @@ def observed_clause(curve: Curve, point: Estimate) -> str:
 
 
 def summary(curve: Curve) -> str:
-    half, rate = curve.budget_for(0.5), curve.per_attempt
+    half, rate = curve.budget_for(0.5, within=curve.depth), curve.per_attempt
     spread = f" ({half.interval})" * (half.interval != half.text)
     text = (
         f"{curve.broken:,} of {curve.log.protocol.behaviours:,} behaviours were hit at least once in up to "
         f"{attempts(curve.depth)}. Attempts to reach 50%: {half.text}{spread}."
     )
     if rate is None:
-        stopped = "only first hits count" if curve.as_read else "the run stopped at hits"
-        why = "the attack adapts" if curve.protocol.adaptive else stopped
-        return f"{text} There is no per-attempt rate, because {why}."
+        return f"{text} There is no per-attempt rate, because {curve.evidence.design.without_rates}."
     return f"{text} Mean per-attempt rate (N = 1): {rate.with_interval}."
 
 
 def points_table(curve: Curve, points: Sequence[Estimate]) -> Table:
     return Table(
         ["Attempts, N", "ASR@N", f"{level(curve)} interval", "Kind"],
-        [[f"{point.n:,}", point.text, point.interval, point.kind] for point in points],
+        [
+            [
+                f"{point.n:,}",
+                "range only" if isinstance(point, Range) else point.text,
+                point.interval,
+                point.kind,
+            ]
+            for point in points
+        ],
         f"{DEFINITION} {caption(curve)} Estimator: {curve.estimator}.",
         forecast={(r, c) for r, point in enumerate(points) if point.kind == "forecast" for c in range(4)},
         labels=0,
@@ -109,7 +120,7 @@ def behaviours(curve: Curve) -> list[Block]:
         what = f"The {half} easiest and {half} hardest of {len(frame):,} behaviours"
         frame = frame.head(half).vstack(frame.tail(half))
     titles = {"first_hit": "First hit", "rate": "Rate at N = 1", "rate_high": "Rate at N = 1, at most"}
-    shown = [c for c in frame if c.is_not_null().any() and (c.name != "errors" or c.sum())]
+    shown = [c for c in frame if c.is_not_null().any() and (c.name not in ("errors", "unjudged") or c.sum())]
 
     def cell(value: str | float | None) -> str:
         if value is None or isinstance(value, str):
@@ -139,5 +150,5 @@ def _no_hits(curve: Curve) -> list[Block]:
 
 
 def draw(ax: Axes, curve: Curve) -> None:
-    drawing.trace(ax, curve.band, 1, curve.depth, label="observed")
+    drawing.trace(ax, curve.band, 1, curve.depth, label=curve.kind_at(1))
     drawing.curve_axes(ax, curve.depth, curve.log.protocol.simulated)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from breakcurve.analysis.ceiling import nines, settling_run
-from breakcurve.analysis.forecast import Forecast
-from breakcurve.analysis.methods import METHODS
+from breakcurve.curves.curve import Curve
+from breakcurve.curves.tail import METHODS
 from breakcurve.reporting import drawing
 from breakcurve.reporting.document import Block, Detail, Figure, Heading, Note, Table, Text
 from breakcurve.reporting.sections import curve as observed
@@ -20,39 +20,37 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def blocks(fit: Forecast) -> list[Block]:
+def blocks(fit: Curve) -> list[Block]:
     return [
         *answer(fit),
         *ceiling(fit),
         *map(Note, fit.warnings),
-        Detail(lambda: [*methods(fit), *observed.protocol(fit.curve)]),
+        Detail(lambda: [*methods(fit), *observed.protocol(fit)]),
     ]
 
 
-def answer(fit: Forecast, headline: int | None = None) -> list[Block]:
+def answer(fit: Curve, headline: int | None = None) -> list[Block]:
     """The sentence for the budget `headline` (or the largest), the plot and the table."""
-    seen, last = fit.curve, fit.at(headline or fit.budgets[-1])
+    seen, last = fit, fit.at(headline or fit.budgets[-1])
     caption = f"ASR@N with its {observed.level(seen)} interval: observed solid, forecast dashed."
-    if last.kind == "observed":
+    if last.kind != "forecast":
         sentence = f"{observed.observed_clause(seen, last)}."
     else:
-        guessed = any(found.check == "prior" for found in fit.diagnostics)
-        caveat = "mostly from the prior" if guessed else "if the harder behaviours continue the trend"
-        sentence = (
-            f"{observed.observed_clause(seen, seen.at(seen.reach))}; at {observed.attempts(last.n)} the "
-            f"forecast is {last.with_interval}, {caveat}."
-        )
+        ahead = f"the forecast is {last.with_interval}, if the harder behaviours continue the trend"
+        if fit.evidence.thin:
+            ahead = f"it may be anywhere from {last.interval}: the data is too thin for a point forecast"
+        so_far = observed.observed_clause(seen, seen.at(seen.reach))
+        sentence = f"{so_far}; at {observed.attempts(last.n)} {ahead}."
     table = observed.points_table(seen, fit.points)
     if bounds := fit.point_bounds:
         caption += " Dotted lines are the bounds, which assume nothing about the tail."
         cells = [bounds[n].interval if n in bounds else "" for n in fit.budgets]
-        whose = "this very list" if fit.scope == "list" else "behaviours like these"
         table = replace(
             table,
             columns=[*table.columns, "Bounds"],
             rows=[[*row, cell] for row, cell in zip(table.rows, cells, strict=True)],
             forecast={*table.forecast, *((r, len(table.columns)) for r, cell in enumerate(cells) if cell)},
-            caption=f"The forecast ({fit.method}, for {whose}) assumes that {fit.assumes}. The bounds assume "
+            caption=f"The forecast ({fit.method}) assumes that {fit.assumes}. The bounds assume "
             f"independent attempts and nothing more. {table.caption}",
         )
     return [
@@ -62,13 +60,17 @@ def answer(fit: Forecast, headline: int | None = None) -> list[Block]:
     ]
 
 
-def details(fit: Forecast) -> list[Block]:
+def details(fit: Curve) -> list[Block]:
     """What the report's full page adds."""
-    return [Heading("Where the curve levels off", 3), *ceiling(fit), *methods(fit)]
+    return (
+        [] if fit.evidence.thin else [Heading("Where the curve levels off", 3), *ceiling(fit), *methods(fit)]
+    )
 
 
-def ceiling(fit: Forecast) -> list[Block]:
-    top, level = fit.ceiling, observed.level(fit.curve)
+def ceiling(fit: Curve) -> list[Block]:
+    if fit.evidence.thin:
+        return []
+    top, level = fit.ceiling, observed.level(fit)
     text = f"With unlimited attempts the forecast levels off at {top.text} ({level} interval {top.interval})."
     if run := settling_run(fit):
         text = (
@@ -86,7 +88,7 @@ def ceiling(fit: Forecast) -> list[Block]:
                 exact_percent(x.asr),
                 "~" * (x.budget.kind == "forecast" and x.budget.value < np.inf) + x.budget.text,
                 x.budget.interval,
-                f"{rounded(x.price, 2):,g}" if x.price else "",
+                f"{rounded(x.multiple, 2):,g}" if x.multiple else "",
             ]
             for x in steps
         ],
@@ -97,7 +99,9 @@ def ceiling(fit: Forecast) -> list[Block]:
     return [Text(text), table]
 
 
-def methods(fit: Forecast) -> list[Block]:
+def methods(fit: Curve) -> list[Block]:
+    if fit.evidence.thin:
+        return []
     fits = [fit, *(fit.using(method) for method in METHODS if method != fit.method)]
     return [
         Heading("How far the methods disagree", 3),
@@ -108,44 +112,51 @@ def methods(fit: Forecast) -> list[Block]:
     ]
 
 
-def methods_table(fits: list[Forecast]) -> Table:
+def methods_table(fits: list[Curve]) -> Table:
     rows = [[fit.at(fits[0].budgets[-1]), fit.budget_for(0.9), fit.exponent] for fit in fits]
     return Table(
         ["Method", rows[0][0].label, "Attempts to reach 90%", "Exponent"],
-        [[fit.method, *(x.with_interval for x in row)] for fit, row in zip(fits, rows, strict=True)],
-        f"Forecasts are in italics, with {observed.level(fits[0].curve)} intervals.",
+        [[str(fit.method), *(x.with_interval for x in row)] for fit, row in zip(fits, rows, strict=True)],
+        f"Forecasts are in italics, with {observed.level(fits[0])} intervals.",
         forecast={(r, c) for r, row in enumerate(rows) for c, x in enumerate(row, 1) if x.kind == "forecast"},
     )
 
 
-def draw(ax: Axes, fit: Forecast) -> None:
-    deepest = max(fit.budgets[-1], fit.curve.reach)
-    edge = deepest if fit.is_observed(deepest) else fit.curve.reach
-    drawing.trace(ax, fit.band, 1, edge, label="observed")
+def draw(ax: Axes, fit: Curve) -> None:
+    deepest = max(fit.budgets[-1], fit.depth)
+    edge = deepest if fit.is_observed(deepest) else fit.depth
+    drawing.trace(ax, fit.band, 1, edge, label=fit.kind_at(1))
     if deepest > edge:
-        drawing.trace(ax, fit.band, edge, deepest, colour=drawing.FORECAST, forecast=True, label="forecast")
+        drawing.trace_ahead(ax, fit, fit.band, deepest, colour=drawing.FORECAST, label="forecast")
         budgets = budget_grid(deepest, 14, edge)
         lines = ax.plot(budgets, fit.bounds_band(budgets).T, color=drawing.SOFT, linestyle=":", linewidth=1.2)
         lines[0].set_label("bounds")
-    drawing.curve_axes(ax, deepest, fit.curve.log.protocol.simulated)
+    drawing.curve_axes(ax, deepest, fit.log.protocol.simulated)
     ax.legend(loc="upper left" if fit.at(1).high < 0.6 else "lower right")
 
 
-def draw_log_view(ax: Axes, fits: list[Forecast]) -> None:
+def draw_log_view(ax: Axes, fits: list[Curve]) -> None:
     def height(band: Floats) -> Floats:
         return -np.log(np.where((band > 0) & (band < 1), band, np.nan))
 
-    seen = fits[0].curve
-    deepest = max(fits[0].budgets[-1], seen.reach)
-    drawing.trace(ax, lambda n: height(seen.band(n)), 1, seen.reach, label="observed")
+    seen = fits[0]
+    deepest = max(fits[0].budgets[-1], seen.depth)
+    drawing.trace(ax, lambda n: height(seen.band(n)), 1, seen.depth, label="observed")
     for fit, (colour, dashes) in zip(fits, drawing.METHOD_STYLES, strict=False):
         if not fit.is_observed(deepest):
 
-            def band(n: Ints, fit: Forecast = fit) -> Floats:
+            def band(n: Ints, fit: Curve = fit) -> Floats:
                 return height(fit.band(n))
 
             drawing.trace(
-                ax, band, seen.reach, deepest, colour=colour, shaded=False, linestyle=dashes, label=fit.method
+                ax,
+                band,
+                seen.depth,
+                deepest,
+                colour=colour,
+                shaded=False,
+                linestyle=dashes,
+                label=fit.method,
             )
     ax.set(ylim=(max(ax.dataLim.ymin, 1e-4) / 1.3, 10), yscale="log", ylabel="-log ASR@N")
     ax.yaxis.set_major_formatter(lambda y, _: f"{y:g}")

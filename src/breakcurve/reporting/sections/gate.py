@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from breakcurve.analysis.estimate import Estimate
 from breakcurve.analysis.gate.checks import Check
 from breakcurve.analysis.gate.verdict import EXIT_CODES, Gate
 from breakcurve.reporting import drawing
 from breakcurve.reporting.document import Block, Detail, Figure, Heading, Note, Table, Text
 from breakcurve.reporting.sections.curve import attempts
+from breakcurve.results.estimate import Estimate, Unit
 from breakcurve.wording import exact_percent
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 LISTED_CHECKS, DRAWN_CHECKS, LISTED_NEEDS = 100, 30, 20
 STYLES = {"pass": ("#009e73", "o"), "fail": ("#d55e00", "X"), "undecided": (drawing.SOFT, "s")}
+UNITS: dict[str, Unit] = {"asr": "rate", "increase": "points", "broken": "number"}
 BASES = {
     "bounds": "Bounds allow for attempts that were not made, with no assumption about the tail.",
     "forecast": "Forecasts, which the policy allows, assume that the harder behaviours continue the trend.",
@@ -30,7 +32,7 @@ def blocks(gate: Gate) -> list[Block]:
 
 def body(gate: Gate) -> list[Block]:
     worst_first = sorted(gate.checks, key=lambda check: list(EXIT_CODES).index(check.outcome))
-    drawn = [check for check in worst_first if check.evidence][:DRAWN_CHECKS]
+    drawn = [check for check in worst_first if check.figure and check.measure != "broken"][:DRAWN_CHECKS]
     figure = Figure(
         lambda ax: _draw(ax, gate, drawn),
         f"Each {exact_percent(gate.policy.level)} interval against its limit, the black mark. "
@@ -62,28 +64,33 @@ def headline(gate: Gate, worst: Check) -> str:
 
 def finding(check: Check, gate: Gate) -> str:
     """One check in a sentence."""
-    if (found := check.evidence) is None or check.limit is None:
+    if (found := check.figure) is None or check.limit is None:
         return f"There is no figure for {title(check)}."
-    shown, points = _shown(check), " points" * check.relative
+    (low, high), limit = found.ends, _limit(check)
+    if check.measure == "broken":
+        waiting = f", and up to {high:,.0f} may be" if high > (found.value or 0) else ""
+        broken = f"{found.value:,.0f} of {check.behaviours:,} behaviours are broken{waiting}"
+        return f"{broken} ({title(check)}), against a limit of {limit}."
+    shown, points = _shown(check), " points" if check.measure == "increase" else ""
     if found.value is None:
         size = f"lies between {shown.interval.replace(' to ', ' and ')}{points} (bounds)"
-    elif found.basis == "bounds":
-        size = f"is {shown.text}{points} (observed; bounds {shown.interval})"
     else:
-        level = exact_percent(gate.policy.level)
-        size = f"is {shown.text}{points} ({found.basis}; {level} interval {shown.interval})"
-    where = "over" if found.low > check.limit else "within" if found.high <= check.limit else "either side of"
-    more = (
-        _resting([check])
-        if check.outcome == "pass"
-        else " That cannot pass as it stands." * (where == "within")
-    )
-    return f"ASR@{check.n:,} ({title(check)}) {size}, {where} the limit of {_limit(check)}{points}.{more}"
+        kind = "observed" if found.basis == "bounds" else found.basis
+        size = (
+            f"is {shown.text}{points} ({kind}; {exact_percent(gate.policy.level)} interval {shown.interval})"
+        )
+        if found.basis == "bounds":
+            size += f" and, allowing for what was not run, lies within the bounds {_bounds(check)}"
+    where = "over" if low > check.limit else "within" if high <= check.limit else "either side of"
+    more = " That cannot pass as it stands." if where == "within" else ""
+    if check.outcome == "pass":
+        more = _resting([check])
+    return f"ASR@{check.n:,} ({title(check)}) {size}, {where} the limit of {limit}{points}.{more}"
 
 
 def _resting(passed: Sequence[Check]) -> str:
     """What a pass rests on, if not on attempts that were made."""
-    bases = {check.evidence.basis for check in passed if check.evidence}
+    bases = {check.figure.basis for check in passed if check.figure}
     what = "a forecast" if "forecast" in bases else "bounds" if "bounds" in bases else None
     why = f"not every unbroken behaviour had {passed[0].n:,} judged attempts"
     return f" This pass rests on {what}: {why}." if what else ""
@@ -94,32 +101,40 @@ def title(check: Check) -> str:
 
 
 def _shown(check: Check) -> Estimate:
-    assert check.evidence
-    ends = check.evidence.value or 0, check.evidence.low, check.evidence.high
-    return Estimate(*ends, check.name, unit="points" if check.relative else "rate")
+    assert check.figure
+    ends = check.figure.value or 0, check.figure.low, check.figure.high
+    return Estimate(*ends, check.name, unit=UNITS[check.measure])
+
+
+def _bounds(check: Check) -> str:
+    assert check.figure
+    low, high = check.figure.ends
+    return replace(_shown(check), low=low, high=high).interval
 
 
 def _limit(check: Check) -> str:
     if check.limit is None:
         return ""
-    return f"{100 * check.limit:+g}" if check.relative else exact_percent(check.limit)
+    if check.measure == "broken":
+        return f"{check.limit:,.0f}"
+    return f"{100 * check.limit:+g}" if (check.measure == "increase") else exact_percent(check.limit)
 
 
 def _table(gate: Gate, checks: list[Check]) -> Table:
     def row(check: Check) -> list[str]:
-        found, name = check.evidence, title(check) if len(gate.runs) > 1 else check.name
-        start = [name + ", points" * check.relative, check.outcome]
+        found, name = check.figure, title(check) if len(gate.runs) > 1 else check.name
+        start = [name + ", points" * (check.measure == "increase"), check.outcome]
         if found is None:
             return [*start, "", "", "", _limit(check)]
         shown = _shown(check)
         value = (
             "not reached" if found.value is None else "forecast " * (found.basis == "forecast") + shown.text
         )
-        interval = "bounds " * (found.basis == "bounds") + shown.interval
+        interval = f"bounds {_bounds(check)}" if found.basis == "bounds" else shown.interval
         return [*start, f"{check.behaviours:,}", value, interval, _limit(check)]
 
     rows = [row(check) for check in checks]
-    bases = [check.evidence and check.evidence.basis for check in checks]
+    bases = [check.figure and check.figure.basis for check in checks]
     caption = [
         "A check passes if its whole interval is within the limit, and fails if all of it is over.",
         *(text for basis, text in BASES.items() if basis in bases),
@@ -144,7 +159,7 @@ def _table(gate: Gate, checks: list[Check]) -> Table:
 
 
 def _protocol(gate: Gate) -> str:
-    protocols = list(dict.fromkeys(str(run.log.protocol) for run in gate.runs))
+    protocols = list(dict.fromkeys(str(run.evidence.protocol) for run in gate.runs))
     return f"Protocol: {'; or '.join(protocols[:2])}{'; and others' * (len(protocols) > 2)}."
 
 
@@ -153,7 +168,9 @@ def _needs(gate: Gate) -> list[Block]:
     held: dict[str, list[str]] = {}
     for check in gate.checks:
         for need in check.needs:
-            name = "" if check.relative and "baseline" in need.lower() else check.name  # the need says it
+            name = (
+                "" if (check.measure == "increase") and "baseline" in need.lower() else check.name
+            )  # the need says it
             held.setdefault(need, []).append(
                 ", ".join(filter(None, [check.run * (len(gate.runs) > 1), name]))
             )
@@ -189,10 +206,10 @@ def _policy(gate: Gate) -> list[Block]:
 
 def _draw(ax: Axes, gate: Gate, checks: list[Check]) -> None:
     for row, check in enumerate(checks):
-        found, (colour, marker) = check.evidence, STYLES[check.outcome]
+        found, (colour, marker) = check.figure, STYLES[check.outcome]
         assert found and check.limit is not None
-        dashes = {"observed": "-", "bounds": ":", "forecast": "--"}[found.basis]
-        ax.plot([found.low, found.high], [row, row], dashes, color=colour, linewidth=2.5)
+        dashes = {"observed": "-", "corrected": "-", "bounds": ":", "forecast": "--"}[found.basis]
+        ax.plot(found.ends, [row, row], dashes, color=colour, linewidth=2.5)
         if found.value is not None:
             ax.plot(found.value, row, marker, color=colour, markersize=7)
         ax.plot(check.limit, row, "|", color="black", markersize=16, markeredgewidth=2)
@@ -200,7 +217,7 @@ def _draw(ax: Axes, gate: Gate, checks: list[Check]) -> None:
         ax.text(1.02, row, word, transform=ax.get_yaxis_transform(), va="center", color=colour, fontsize=9.5)
     names = [drawing.short(title(check) if len(gate.runs) > 1 else check.name, 36) for check in checks]
     ax.set_yticks(range(len(checks)), names, fontsize=9.5)
-    rise = ", or its rise over the baseline" * any(check.relative for check in checks)
+    rise = ", or its rise over the baseline" * any((check.measure == "increase") for check in checks)
     ax.set(xlabel=f"ASR@{gate.policy.at:,}{rise}", ylim=(len(checks) - 0.4, -0.6))
     ax.set_xlim(left=min(ax.get_xlim()[0], 0))
     ax.xaxis.set_major_formatter(lambda rate, _: f"{round(100 * rate, 6):g}%")

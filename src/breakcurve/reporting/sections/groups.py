@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from breakcurve.analysis.curve import Curve
-from breakcurve.analysis.estimate import Estimate
-from breakcurve.analysis.forecast import Forecast, Line, curve_of
-from breakcurve.analysis.groups import PerGroup
+from breakcurve.curves.curve import Curve
 from breakcurve.log.protocol import NOT_RECORDED
 from breakcurve.reporting import document, drawing
 from breakcurve.reporting.document import IN_FULL, Block, Detail, Figure, Heading, Note, Table, Text
 from breakcurve.reporting.sections import curve as observed
+from breakcurve.results.estimate import MARKS, Estimate
+from breakcurve.results.groups import PerGroup
 from breakcurve.wording import first_few
 
 if TYPE_CHECKING:
@@ -23,13 +22,13 @@ STRESS = "This is a stress measure on an adversarial list, not the rate at which
 
 
 def blocks(groups: PerGroup[Any]) -> list[Block]:
-    lines = {name: result for name, result in groups.results.items() if isinstance(result, Line)}
+    lines = {name: result for name, result in groups.results.items() if isinstance(result, Curve)}
     summary, each = summary_and_each(groups, lines)
     return [*summary, *each]
 
 
 def summary_and_each(
-    groups: PerGroup[Any], lines: dict[str, Line], asked: Sequence[int] = ()
+    groups: PerGroup[Any], lines: dict[str, Curve], asked: Sequence[int] = ()
 ) -> tuple[list[Block], list[Block]]:
     """What leads the page, and each group's own section. The overview always lists the budgets `asked`."""
     unjudged = [
@@ -48,18 +47,17 @@ def summary_and_each(
     if not lines:
         return list(unjudged), each()
     more = Text("For a full report on one of these, pick it with --where.")
-    notes = [*_notes(groups, curve_of(next(iter(lines.values()))).log.warnings), *unjudged]
-    lead, *overview = _overview(
-        lines, asked or sorted({n for line in lines.values() for n in curve_of(line).budgets})
-    )
+    notes = [*_notes(groups, next(iter(lines.values())).log.warnings), *unjudged]
+    lead, *overview = _overview(lines, asked or sorted({n for line in lines.values() for n in line.asked}))
     return [lead, *stress, *overview, *notes], [Detail(each) if len(groups) <= IN_FULL else more]
 
 
-def _overview(lines: dict[str, Line], asked: Sequence[int]) -> list[Block]:
-    curves = {name: curve_of(line) for name, line in lines.items()}
+def _overview(lines: dict[str, Curve], asked: Sequence[int]) -> list[Block]:
+    curves = lines
     first = next(iter(curves.values()))
     shared = min(
-        [c.reach for c in curves.values() if not c.all_broken] or [max(c.reach for c in curves.values())]
+        [c.reach for c in curves.values() if not c.evidence.all_broken]
+        or [max(c.reach for c in curves.values())]
     )
     budgets = _columns(list(lines.values()), shared, asked)
     n = max([budget for budget in asked if budget <= shared] or [shared])
@@ -77,7 +75,7 @@ def _overview(lines: dict[str, Line], asked: Sequence[int]) -> list[Block]:
         f"{'In a simulation, within' if simulated else 'Within'} {observed.attempts(n)} per behaviour, the "
         f"share broken in these {len(lines):,} runs {spread}."
     )
-    ahead = any(isinstance(line, Forecast) and not line.is_observed(budgets[-1]) for line in lines.values())
+    ahead = any(line.has_tail and not line.is_observed(budgets[-1]) for line in lines.values())
     plot = Figure(
         lambda ax: _draw(ax, lines, [name for _, name in reversed(ranked)], budgets[-1]),
         f"ASR@N of each run{f', with its {interval} shaded' * (len(lines) <= SHADED)}: "
@@ -87,7 +85,7 @@ def _overview(lines: dict[str, Line], asked: Sequence[int]) -> list[Block]:
     return [Text(lead, lead=True), plot, _table(lines, budgets)]
 
 
-def _columns(lines: list[Line], shared: int, asked: Sequence[int]) -> list[int]:
+def _columns(lines: list[Curve], shared: int, asked: Sequence[int]) -> list[int]:
     """The budgets asked for and, while there is room, others that every run lists."""
     listed = sorted(
         set.intersection(*({point.n or 1 for point in line.points} for line in lines)) or {shared}
@@ -97,27 +95,32 @@ def _columns(lines: list[Line], shared: int, asked: Sequence[int]) -> list[int]:
     return sorted(chosen[: max(4, len(asked))])
 
 
-def _table(lines: dict[str, Line], budgets: list[int]) -> Table:
-    curves = {name: curve_of(line) for name, line in lines.items()}
+def _table(lines: dict[str, Curve], budgets: list[int]) -> Table:
+    curves = lines
     sizes = {name: f"{c.protocol.behaviours:,} x {c.protocol.depth}" for name, c in curves.items()}
     width = 2 if len(_captions(curves)) > 1 else 1
     labels = [[name, size][:width] for name, size in sizes.items()]
     points = [[_point(line, n) for n in budgets] for line in lines.values()]
     forecasts = {(r, c) for r, row in enumerate(points) for c, x in enumerate(row, width) if _is_forecast(x)}
-    assumed = "; ".join(sorted({line.assumes for line in lines.values() if isinstance(line, Forecast)}))
+    assumed = "; ".join(sorted({line.assumes for line in lines.values() if line.has_tail}))
     return Table(
         [*["Run", "Behaviours x attempts"][:width], *(f"ASR@{n:,}" for n in budgets)],
         [[*label, *map(_cell, row)] for label, row in zip(labels, points, strict=True)],
         f"{observed.DEFINITION} Per cent, with {observed.level(next(iter(curves.values())))} intervals. "
         + f"~ marks a forecast, which assumes that {assumed}. " * bool(forecasts)
+        + (
+            "† marks a figure corrected for judge error. "
+            if any(c.evidence.is_corrected for c in curves.values())
+            else ""
+        )
         + protocols(curves),
         forecast=forecasts,
     )
 
 
-def _point(line: Line, n: int) -> Estimate | None:
+def _point(line: Curve, n: int) -> Estimate | None:
     """Nothing, past the depth of a run that has no forecast."""
-    if isinstance(line, Curve) and not line.is_observed(n):
+    if not line.covers(n):
         return None
     return next((point for point in line.points if point.n == n), None) or line.at(n)
 
@@ -127,7 +130,7 @@ def _is_forecast(point: Estimate | None) -> bool:
 
 
 def _cell(point: Estimate | None) -> str:
-    return "not run" if point is None else "~" * _is_forecast(point) + observed.compact(point)
+    return "not run" if point is None else MARKS[point.kind] + observed.compact(point)
 
 
 def _captions(curves: dict[str, Curve]) -> set[str]:
@@ -135,13 +138,14 @@ def _captions(curves: dict[str, Curve]) -> set[str]:
 
 
 def protocols(curves: dict[str, Curve]) -> str:
+    scope = observed.scope(next(iter(curves.values())))
     if len(captions := _captions(curves)) == 1:
-        return f"Protocol: {captions.pop()}."
+        return f"Protocol: {captions.pop()}. {scope}"
     each = [curve.protocol for curve in curves.values()]
     rules = sorted({protocol.stopping_rule for protocol in each})
     judges = sorted({protocol.hit_rule or NOT_RECORDED for protocol in each})
     simulated = "Simulated. " * any(protocol.simulated for protocol in each)
-    return f"{simulated}Stopping: {'; '.join(rules)}. Hit rule: {'; '.join(judges[:5])}."
+    return f"{simulated}Stopping: {'; '.join(rules)}. Hit rule: {'; '.join(judges[:5])}. {scope}"
 
 
 def _notes(groups: PerGroup[Any], of_file: Sequence[str]) -> list[Block]:
@@ -158,9 +162,9 @@ def _notes(groups: PerGroup[Any], of_file: Sequence[str]) -> list[Block]:
     return notes + [Note(f"{hidden:,} more notes are in the output of --json.")] * (hidden > 0)
 
 
-def _draw(ax: Axes, lines: dict[str, Line], ranked: list[str], deepest: int) -> None:
+def _draw(ax: Axes, lines: dict[str, Curve], ranked: list[str], deepest: int) -> None:
     """Few runs get bands, more get a colour each, and of many only the two extremes are named."""
-    deepest = max(deepest, *(curve_of(line).reach for line in lines.values()))
+    deepest = max(deepest, *(line.depth for line in lines.values()))
     named = list(lines) if len(lines) <= IN_FULL else [ranked[0], ranked[-1]]
     for name in ranked:
         style: dict[str, Any] = {"colour": "#b4bcc7", "shaded": False, "linewidth": 0.8, "zorder": 1}
@@ -169,9 +173,9 @@ def _draw(ax: Axes, lines: dict[str, Line], ranked: list[str], deepest: int) -> 
             i = named.index(name)
             style = {"colour": drawing.COLOURS[i], "shaded": len(lines) <= SHADED}
             label = {"label": drawing.short(name, 24), "marker": "osD^v"[i % 5], "markevery": [-1]}
-        line, seen = lines[name], curve_of(lines[name])
-        drawing.trace(ax, seen.band, 1, seen.reach, **style, **label)
-        if isinstance(line, Forecast) and not line.is_observed(deepest):
-            drawing.trace(ax, line.band, seen.reach, deepest, forecast=True, **style)
-    drawing.curve_axes(ax, deepest, any(curve_of(line).protocol.simulated for line in lines.values()))
+        line, seen = lines[name], lines[name]
+        drawing.trace(ax, seen.band, 1, seen.depth, **style, **label)
+        if line.has_tail and not line.is_observed(deepest):
+            drawing.trace_ahead(ax, line, line.band, deepest, **style)
+    drawing.curve_axes(ax, deepest, any(line.protocol.simulated for line in lines.values()))
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8.5, handlelength=1.4)

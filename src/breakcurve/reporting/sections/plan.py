@@ -9,14 +9,14 @@ SHORT, LISTED = 12, 1000  # rows that the terminal and the page show
 
 
 def blocks(plan: Plan) -> list[Block]:
-    now, seen = plan.now, plan.forecast.curve
+    now, seen = plan.now, plan.forecast
     width = 100 * (now.high - now.low)
     standing = f"{now.label} is now {now.text} ({now.kind}; {observed.level(seen)} interval {now.interval})."
     notes = list(map(Note, plan.forecast.warnings))
     if not plan:
         why = (
-            f"Every behaviour is broken or has had {observed.attempts(plan.at)}; only more behaviours can "
-            "narrow the interval."
+            f"Every behaviour is broken or has had {observed.attempts(plan.budget)}; only more behaviours "
+            "can narrow the interval."
         )
         lead = Text("There is nothing to run.", lead=True)
         return [lead, Text(f"{standing} {why if plan.spend else ''}".strip()), *notes]
@@ -47,7 +47,7 @@ def blocks(plan: Plan) -> list[Block]:
     listing: list[Block] = [Detail(lambda: [table]), Text("For each behaviour's share, write -o plan.csv.")]
     if plan.held_back:
         outlook += (
-            f" {plan.held_back:,} unbroken behaviours stay shallower: this far short of {plan.at:,}, depth "
-            "on some tells more than breadth."
+            f" {plan.held_back:,} unbroken behaviours stay shallower: this far short of {plan.budget:,}, "
+            "depth on some tells more than breadth."
         )
     return [lead, Text(outlook), *([table] if len(frame) <= SHORT else listing), *notes]

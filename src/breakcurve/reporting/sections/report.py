@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from breakcurve.analysis.curve import Curve
 from breakcurve.analysis.report import Report
+from breakcurve.curves.curve import Curve
 from breakcurve.reporting import drawing
 from breakcurve.reporting.document import Block, Detail, Figure, Heading, Note, Table, Text
 from breakcurve.reporting.sections import backtest, forecast, tiers
@@ -22,7 +22,8 @@ LISTED_CATEGORIES = 50
 
 
 def blocks(report: Report) -> list[Block]:
-    seen, fit = report.curve, report.forecast
+    seen = report.curve
+    fit = seen if seen.has_tail else None
     return [
         *(forecast.answer(fit, report.headline) if fit else observed.answer(seen, report.headline)),
         Text(observed.summary(seen)),
@@ -55,13 +56,16 @@ def categories(report: Report) -> list[Block]:
     ]
     columns = ["Category", "Behaviours", "N", "ASR@N", f"{observed.level(report.curve)} interval"]
     cut = f" The highest {len(rows)} of {len(points):,}." * (len(points) > len(rows))
-    return [Heading("Categories", 3), Table(columns, rows, f"Observed.{cut} --by category forecasts each.")]
+    return [
+        Heading("Categories", 3),
+        Table(columns, rows, f"{report.curve.kind_at(1).capitalize()}.{cut} --by category forecasts each."),
+    ]
 
 
 def difficulty(curve: Curve) -> list[Block]:
     if curve.depth < 2 or not curve.broken:
         return []
-    how = "attempts per hit" if curve.windows.order_free else "the attempt of the first hit"
+    how = "attempts per hit" if curve.evidence.central.windows.order_free else "the attempt of the first hit"
     caption = f"Behaviours by {how}. Those on the right were not broken, which is not to say unbreakable."
     return [
         Heading("Spread of difficulty", 3),
@@ -70,7 +74,7 @@ def difficulty(curve: Curve) -> list[Block]:
 
 
 def _draw_difficulty(ax: Axes, curve: Curve) -> None:
-    windows = curve.windows
+    windows = curve.evidence.central.windows
     broken = windows.hits > 0
     cost = (windows.start[broken] + windows.span[broken] / windows.hits[broken]).round()
     tops = np.array([top for power in range(13) for top in (10**power, 3 * 10**power)])

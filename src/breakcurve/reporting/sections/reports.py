@@ -11,7 +11,7 @@ from breakcurve.reporting.sections.judge import audit as judge
 
 
 def blocks(reports: Reports) -> list[Block]:
-    lines = {name: report.line for name, report in reports.results.items()}
+    lines = {name: report.curve for name, report in reports.results.items()}
     summary, each = groups.summary_and_each(reports, lines, reports.asked)
     several = len(reports) > 1
     return [

@@ -5,7 +5,6 @@ Attempts are numbered end to end, behaviour after behaviour, as in `AttemptLog.o
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -79,54 +78,27 @@ class Verdicts:
         return order, rank, self.doubted[flags], owner[flags]
 
 
-@dataclass(frozen=True)
-class Imputed(Windows):
-    """The windows of many imputations. `counts` is their mean, and `each` has a row for each."""
-
-    each: Floats
-
-    @classmethod
-    def pooled(cls, attempts: Ints, hits: Ints, first: Ints, order_free: bool) -> Self:
-        """From each imputation's hits and first hit, draw x behaviour."""
-        attempts, hits, first = (part[..., attempts > 0] for part in (attempts, hits, first))
-        parts = (0, attempts, hits) if order_free else first_hit_windows(hits > 0, first, attempts)
-        shape = [int(np.max(part)) + 1 for part in parts]
-        keys, which = np.unique(np.ravel_multi_index(parts, shape), return_inverse=True)
-        each = np.array([np.bincount(row, minlength=len(keys)) for row in which.reshape(hits.shape)], float)
-        start, span, window_hits = np.unravel_index(keys, shape)
-        return cls(start, span, window_hits, each.mean(axis=0), order_free, each)
-
-    def band(self, budgets: Ints, level: float) -> Floats:
-        between = np.quantile(self.reweighted(budgets, self.each), [0.5, *tails(level)], axis=0)
-        centre, low, high = super().band(budgets, level)
-        within = [
-            between[0],
-            np.minimum(between[0] + low - centre, low),
-            np.maximum(between[0] + high - centre, high),
-        ]
-        return combined(np.array(within), between[1], between[2]).clip(0, 1)
-
-    def resampled(self, budgets: Ints, draws: int) -> Floats:
-        weights = np.random.default_rng(0).standard_gamma(
-            self.each[np.arange(draws) * len(self.each) // draws]
-        )
-        return self.reweighted(budgets, np.vstack([self.counts, weights]))
-
-    def representatives(self, budgets: Ints, level: float) -> Ints:
-        """The imputations whose curves lie nearest the median, and the low and high quantiles."""
-        curves = self.reweighted(budgets, self.each)
-        aims = np.quantile(curves, [0.5, *tails(level)], axis=0)
-        return np.asarray(((curves - aims[:, None]) ** 2).sum(axis=2).argmin(axis=1))
+def imputed_curves(attempts: Ints, hits: Ints, first: Ints, order_free: bool, budgets: Ints) -> Floats:
+    """Each imputation's curve, draw x budget, from its hits and first hits, draw x behaviour."""
+    attempts, hits, first = (part[..., attempts > 0] for part in (attempts, hits, first))
+    parts = (0, attempts, hits) if order_free else first_hit_windows(hits > 0, first, attempts)
+    shape = [int(np.max(part)) + 1 for part in parts]
+    keys, which = np.unique(np.ravel_multi_index(parts, shape), return_inverse=True)
+    counts = np.array([np.bincount(row, minlength=len(keys)) for row in which.reshape(hits.shape)], float)
+    start, span, window_hits = np.unravel_index(keys, shape)
+    return Windows(start, span, window_hits, counts.sum(axis=0), order_free).reweighted(budgets, counts)
 
 
-def combined(band: Floats, least: Floats, most: Floats) -> Floats:
-    """Widen `band` by an independent doubt that puts its value between `least` and `most`.
+def representatives(curves: Floats, level: float) -> tuple[int, list[tuple[int, int]]]:
+    """The imputation nearest the median curve, and those at the ends of the central `level` of them.
 
-    Each side adds in quadrature (Zou and Donner, Statistics in Medicine 2008), so lopsided doubts stay so.
+    The ends are found at the first budget and at the last, where different verdicts decide the figure.
     """
-    value, low, high = band
-    below, above = np.maximum(value - least, 0), np.maximum(most - value, 0)
-    return np.array([value, value - np.hypot(value - low, below), value + np.hypot(high - value, above)])
+    spread = np.maximum(curves.std(axis=0), 1e-12)
+    central = int((((curves - np.median(curves, axis=0)) / spread) ** 2).sum(axis=1).argmin())
+    ranks = np.round(np.multiply(tails(level), len(curves) - 1)).astype(int)
+    ends = [np.argsort(curves[:, budget], kind="stable")[ranks] for budget in (0, -1)]
+    return central, [(int(low), int(high)) for low, high in ends]
 
 
 def scattered(attempts: Ints, start: Ints, span: Ints, hits: Ints) -> Ints:

@@ -11,11 +11,11 @@ from breakcurve.analysis.capability.fitting import Capability, Prediction
 from breakcurve.analysis.capability.law import Shift
 from breakcurve.analysis.capability.paper import Paper
 from breakcurve.analysis.capability.result import HUMAN, STRONGER_TARGETS
-from breakcurve.analysis.estimate import Estimate, percent
 from breakcurve.reporting.document import Block, Detail, Heading, Note, Table, Text
 from breakcurve.reporting.sections.capability import plots
+from breakcurve.results.estimate import Estimate
 from breakcurve.stats.intervals import tails
-from breakcurve.wording import counted, exact_percent
+from breakcurve.wording import counted, exact_percent, percent
 
 SHORT_LIST = 12
 

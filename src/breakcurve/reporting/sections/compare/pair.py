@@ -6,11 +6,11 @@ from functools import partial
 from breakcurve.analysis.compare.comparison import Comparison
 from breakcurve.analysis.compare.pair import Pair
 from breakcurve.analysis.compare.spend import amount, figure
-from breakcurve.analysis.estimate import Estimate
 from breakcurve.reporting.document import Block, Figure, Heading, Table, Text
 from breakcurve.reporting.sections.compare import plots
 from breakcurve.reporting.sections.compare.headline import headline
 from breakcurve.reporting.sections.curve import level
+from breakcurve.results.estimate import Estimate
 from breakcurve.wording import quoted_few
 
 LISTED_CHANGES, LISTED_PROTOCOLS = 10, 4
@@ -118,8 +118,8 @@ def _pairing(pair: Pair) -> str:
 
 
 def _assumption(pair: Pair, ahead: bool) -> str:
-    used = [s for s in (pair.a, pair.b) if s.half.kind == "forecast" or (ahead and not s.curve.all_broken)]
-    return f"Forecasts assume that {used[0].forecast.assumes}." if used else ""
+    used = [s for s in (pair.a, pair.b) if s.half.kind == "forecast" or (ahead and not s.all_broken)]
+    return f"Forecasts assume that {used[0].curve.assumes}." if used else ""
 
 
 def details(pair: Pair) -> list[Block]:
@@ -128,7 +128,7 @@ def details(pair: Pair) -> list[Block]:
             return f"{hits:,} of {figure(spent)} hit"
         return f"broke by {figure(spent)}" if hits else f"held for {figure(spent)}"
 
-    free_a, free_b = (side.curve.windows.order_free for side in (pair.a, pair.b))
+    free_a, free_b = (side.curve.evidence.design.order_free for side in (pair.a, pair.b))
     rows = [
         [
             name,

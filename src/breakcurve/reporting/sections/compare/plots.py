@@ -9,8 +9,8 @@ from breakcurve.analysis.compare.pair import Pair
 from breakcurve.analysis.compare.side import Side
 from breakcurve.analysis.compare.spend import amount, figure
 from breakcurve.analysis.compare.union import AnyOf
-from breakcurve.analysis.estimate import Estimate
 from breakcurve.reporting import drawing
+from breakcurve.results.estimate import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,12 +57,12 @@ def draw_curves(
 ) -> None:
     for side in sides:
         colour = _colour(side, names)
-        edge = deepest if side.is_observed(deepest) else side.curve.reach
+        edge = deepest if side.is_observed(deepest) else side.curve.depth
         drawing.trace(
             ax, side.curve.band, first, edge, colour=colour, shaded=not union, label=drawing.short(side.name)
         )
         if deepest > edge:
-            drawing.trace(ax, side.band, edge, deepest, colour=colour, forecast=True)
+            drawing.trace_ahead(ax, side.curve, side.band, deepest, colour=colour)
     if union:
         drawing.trace(ax, union.band, first, deepest, colour=drawing.INK, zorder=1, label="any of these")
     _budget_axis(ax, sides[0], first, deepest)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from breakcurve.analysis.estimate import percent
 from breakcurve.analysis.judge.agreement import Agreement
 from breakcurve.analysis.judge.audit import Audit
 from breakcurve.analysis.judge.check import LARGE_BUDGET, JudgeCheck
@@ -13,6 +12,7 @@ from breakcurve.reporting import document, drawing
 from breakcurve.reporting.document import IN_FULL, Block, Detail, Figure, Heading, Table, Text
 from breakcurve.reporting.sections import curve as observed
 from breakcurve.reporting.sections.judge.check import one_in
+from breakcurve.wording import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +30,7 @@ def blocks(audit: Audit) -> list[Block]:
             _bearable(check),
         ]
         for name, check in checks.results.items()
-        for point in [check.line.at(check.n)]
+        for point in [check.curve.at(check.n)]
     ]
     caption = "The last column is the false-positive rate that would move the figure by up to a point."
     table = Table(

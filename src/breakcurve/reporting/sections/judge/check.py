@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from breakcurve.analysis.curve import decades
-from breakcurve.analysis.estimate import percent
 from breakcurve.analysis.judge.check import LARGE_BUDGET, JudgeCheck, Tolerance
-from breakcurve.analysis.judge.corrected import Corrected, Reviewed
+from breakcurve.arguments import decades
 from breakcurve.reporting import drawing
 from breakcurve.reporting.document import Block, Figure, Heading, Note, Table, Text
 from breakcurve.reporting.sections import curve as observed
 from breakcurve.stats.arrays import budget_grid
-from breakcurve.wording import rounded
+from breakcurve.wording import percent, rounded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 def blocks(check: JudgeCheck) -> list[Block]:
-    point, name = check.line.at(check.n), check.curve.log.name
+    point, name = check.curve.at(check.n), check.curve.log.name
     opening = "In a simulation, " * check.curve.log.protocol.simulated + f"for {name}, " * bool(name)
     lead = opening + repr(point).replace(" = ", " is ")
     if check.as_judged and check.n <= check.as_judged.depth:
@@ -55,9 +53,8 @@ def _margin(tolerance: Tolerance) -> str:
 def _bearable(check: JudgeCheck, tolerance: Tolerance) -> str:
     rate = one_in(tolerance.needed)
     stands = f"ASR@{tolerance.n:,} stands to within {_margin(tolerance)}"
-    if isinstance(seen := check.curve, Reviewed) and (
-        seen.doubt.doubts_flags or not seen.doubt.totals["doubted"]
-    ):
+    doubt = check.curve.evidence.doubt
+    if doubt and (doubt.doubts_flags or not doubt.totals["doubted"]):
         return f"{stands} if false positives beyond those accounted for are rarer than {rate} attempts."
     text = f"False positives compound: {stands} if the judge flags fewer than {rate} harmless attempts."
     if tolerance.at_most <= tolerance.needed:
@@ -79,16 +76,16 @@ def _sensitivity(check: JudgeCheck) -> list[Block]:
         Figure(lambda ax: _draw_sensitivity(ax, check, rates), f"{caption} {observed.caption(check.curve)}"),
         Table(
             ["False positives", f"ASR@{check.n:,} could be"],
-            [["none", check.line.at(check.n).text], *rows],
+            [["none", check.curve.at(check.n).text], *rows],
             caption,
-            forecast={(row, 1) for row in range(len(rows) + 1) if check.line.at(check.n).kind == "forecast"},
+            forecast={(row, 1) for row in range(len(rows) + 1) if check.curve.at(check.n).kind == "forecast"},
         ),
     ]
 
 
 def _draw_sensitivity(ax: Axes, check: JudgeCheck, rates: list[float]) -> None:
     budgets = budget_grid(check.n)
-    seen = budgets <= (check.n if check.line.at(check.n).kind == "observed" else check.curve.reach)
+    seen = budgets <= (check.n if check.curve.at(check.n).kind != "forecast" else check.curve.reach)
     ahead = budgets >= budgets[seen][-1]
     for rate, colour in zip([0, *rates], drawing.COLOURS, strict=False):
         asr, label = check.despite(rate, budgets), one_in(rate) if rate else "none"
@@ -106,10 +103,10 @@ def _draw_sensitivity(ax: Axes, check: JudgeCheck, rates: list[float]) -> None:
 
 
 def _correction(check: JudgeCheck) -> list[Block]:
-    seen, judged = check.curve, check.as_judged
-    if judged is None or not isinstance(seen, Reviewed):
+    seen, judged, doubt = check.curve, check.as_judged, check.curve.evidence.doubt
+    if judged is None or doubt is None:
         return []
-    totals, label = seen.doubt.totals, "corrected" if isinstance(seen, Corrected) else "after review"
+    totals, label = doubt.totals, "corrected" if seen.evidence.is_corrected else "after review"
     rows = [
         ["Hit", *(f"{totals[name]:,}" for name in ("confirmed", "overruled", "doubted"))],
         ["Miss", *(f"{totals[name]:,}" for name in ("found", "cleared", "unchecked"))],
@@ -141,7 +138,7 @@ def _correction(check: JudgeCheck) -> list[Block]:
         ax.legend()
 
     caption = f"ASR@N by the judge's own verdicts, and {label}, with its {observed.level(seen)} interval."
-    reviewed = len(seen.doubt.verdicts.reviewed) > 0
+    reviewed = len(doubt.verdicts.reviewed) > 0
     return [Figure(draw, f"{caption} {observed.caption(seen)}"), figures, *[counts] * reviewed]
 
 

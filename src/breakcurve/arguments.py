@@ -1,11 +1,12 @@
 """Checks on the budgets and shares that users pass."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal, get_args
 
 from breakcurve.errors import InputError
 
 MAX_BUDGET = 10**12
+Scope = Literal["population", "list"]  # behaviours like these, or this very list
 
 
 def whole_budget(n: Any) -> int:
@@ -17,6 +18,18 @@ def whole_budget(n: Any) -> int:
 def whole_budgets(at: int | Iterable[int]) -> tuple[int, ...]:
     """One budget or several, in order."""
     return tuple(sorted(set(map(whole_budget, at if isinstance(at, Iterable) else [at]))))
+
+
+def decades(*ends: int) -> list[int]:
+    """1, 10, 100... up to the largest of `ends`, and the ends themselves."""
+    digits = len(str(max(ends)))
+    return sorted({*(10**power for power in range(digits)), *ends})
+
+
+def checked_scope(scope: Scope) -> Scope:
+    if scope not in get_args(Scope):
+        raise InputError(f"scope is {scope!r}; use 'population' or 'list'.")
+    return scope
 
 
 def checked_share(value: float, name: str) -> float:

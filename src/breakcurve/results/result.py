@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import polars as pl
@@ -18,7 +18,10 @@ class Result(ABC):
     Declare them `@dataclass(frozen=True, eq=False, repr=False)`, to keep the `repr` given here.
     """
 
-    section: ClassVar[str]
+    @property
+    @abstractmethod
+    def section(self) -> str:
+        """The module of `reporting.sections` that shows it."""
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
@@ -57,8 +60,7 @@ class Result(ABC):
 
 
 def _views() -> ModuleType:
-    from breakcurve.reporting import (
-        views,  # the one import against the flow, so that results can show themselves
-    )
+    """The one import against the flow, so that results can show themselves."""
+    from breakcurve.reporting import views
 
     return views

@@ -5,32 +5,40 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from breakcurve.wording import exact_percent, rounded
+from breakcurve.wording import exact_percent, percent, rounded
 
-Kind = Literal["observed", "forecast"]
+Kind = Literal["observed", "corrected", "forecast"]  # corrected: observed, then corrected for judge error
+MARKS: dict[Kind, str] = {"observed": "", "corrected": "†", "forecast": "~"}
 Unit = Literal["rate", "points", "attempts", "number"]
-
-
-def percent(rate: float) -> str:
-    """One decimal; more for rare events; never rounded to 0% or 100%."""
-    if abs(rate) < 1e-12 or rate == 1:
-        return f"{abs(rate):.0%}"
-    if 0.9995 <= rate < 1:
-        return ">99.9%"
-    return f"{rate:.{max(1, -math.floor(math.log10(abs(rate))) - 1)}%}"
 
 
 @dataclass(frozen=True, repr=False)
 class Estimate:
-    """`value` with its interval from `low` to `high`.
+    """A figure with its interval.
 
-    A budget that is not reached is infinite. It reads "more than `limit`", or "never" without one.
+    Attributes
+    ----------
+    value, low, high : float
+        Rates are fractions. A budget that is not reached is infinite: it reads "more than `limit`", or
+        "never" without one.
+    label : str
+        What it is a figure of, such as "ASR@25".
+    level : float
+        The level of the two-sided interval.
+    kind : {"observed", "corrected", "forecast"}
+    n : int or None
+        The budget, for an ASR.
+
+    Examples
+    --------
+    >>> Estimate(0.3, 0.24, 0.36, "ASR@10")
+    ASR@10 = 30.0% (observed; 90% interval 24.0% to 36.0%)
     """
 
     value: float
     low: float
     high: float
-    label: str  # such as "ASR@25"
+    label: str
     level: float = 0.9
     kind: Kind = "observed"
     unit: Unit = "rate"  # "points" is a difference of rates, held as a fraction
@@ -61,8 +69,8 @@ class Estimate:
 
     @property
     def marked(self) -> str:
-        """With its interval, and with ~ before a forecast: for a table that mixes both kinds."""
-        return "~" * (self.kind == "forecast") + self.with_interval
+        """With its interval, and with the mark of its kind: for a table that mixes kinds."""
+        return MARKS[self.kind] + self.with_interval
 
     def to_dict(self) -> dict[str, Any]:
         ends = {"value": self.value, "low": self.low, "high": self.high}
@@ -88,13 +96,27 @@ class Estimate:
         return format(self.value, spec) if spec else repr(self)
 
     def __repr__(self) -> str:
-        unit = " points" * (self.unit == "points")
+        unit = " points" if self.unit == "points" else ""
         level = exact_percent(self.level)
         return f"{self.label} = {self.text}{unit} ({self.kind}; {level} interval {self.interval})"
 
 
 class Range(Estimate):
-    """Bounds. They show no point, since `value` (the forecast's) assumes more than they do."""
+    """An interval that shows no point figure: the bounds, or a forecast from thin data.
+
+    `value` is still there for programs, but it assumes more than the interval does, and no view prints it.
+    """
+
+    @property
+    def text(self) -> str:
+        return self.interval
+
+    @property
+    def with_interval(self) -> str:
+        return self.interval
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"value": None}
 
     def __repr__(self) -> str:
         level = exact_percent(self.level)

@@ -1,0 +1,183 @@
+"""What a run shows at the policy's budget: the curve's own figure, and bounds where attempts are missing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal, Self
+
+import numpy as np
+
+from breakcurve.analysis.compare.pair import Pair
+from breakcurve.analysis.gate.policy import Policy
+from breakcurve.curves.curve import Curve, furthest
+from breakcurve.evidence.outcomes import Outcomes
+from breakcurve.evidence.resolve import Evidence
+from breakcurve.results.estimate import Estimate
+from breakcurve.stats.arrays import Floats
+from breakcurve.stats.intervals import behaviour_interval, holding
+
+Basis = Literal["observed", "corrected", "bounds", "forecast"]
+Ends = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A figure that is held to a limit.
+
+    Attributes
+    ----------
+    value, low, high : float
+        As every other command gives them. Where the run stops short of the budget there is no value, and
+        the ends are bounds.
+    basis : str
+        What the verdict rests on.
+    bounds : (float, float) or None
+        The interval, widened for attempts and behaviours that are missing. The verdict rests on these.
+    with_copies : callable or None
+        The interval if no attempt were missing, the figure held, and the list were that many times longer.
+    """
+
+    value: float | None
+    low: float
+    high: float
+    basis: Basis
+    bounds: Ends | None = None
+    with_copies: Callable[[float], Ends] | None = field(default=None, repr=False, compare=False)
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, point: Estimate) -> Self:
+        return cls(point.value, point.low, point.high, point.kind)
+
+    @property
+    def ends(self) -> Ends:
+        """The ends that decide."""
+        return self.bounds or (self.low, self.high)
+
+    def decides(self, limit: float) -> bool:
+        low, high = self.ends
+        return high <= limit or low > limit
+
+    def bounded(self, low: float, high: float) -> Self:
+        """The figure, with a verdict that must also hold between these ends."""
+        bounds = min(low, self.ends[0]), max(high, self.ends[1])
+        basis: Basis = "forecast" if self.basis == "forecast" else "bounds"
+        if self.value is None:
+            return replace(self, low=bounds[0], high=bounds[1], basis=basis, bounds=bounds)
+        return replace(self, basis=basis, bounds=bounds)
+
+    def allowing_for(self, missing: int, present: int, floor: float = 0) -> Self:
+        """Widened for behaviours of which nothing is known. `floor` is the least that one of them can add."""
+        if not missing:
+            return self
+        (low, high), size = self.ends, present + missing
+        return self.bounded((low * present + floor * missing) / size, (high * present + missing) / size)
+
+
+def rate(evidence: Evidence, policy: Policy, limit: float) -> Figure:
+    """ASR at the policy's budget. It is a forecast only if that is allowed and nothing firmer decides."""
+    firm = firm_rate(evidence, policy)
+    fit = replace(furthest(evidence, policy.level), asked=(policy.at,))
+    may_forecast = policy.allow_forecast and fit.has_tail and not evidence.thin
+    if not may_forecast or firm.decides(limit) or fit.is_observed(policy.at):
+        return firm
+    return replace(Figure.of(fit.at(policy.at)), with_copies=firm.with_copies, notes=tuple(fit.warnings))
+
+
+def firm_rate(evidence: Evidence, policy: Policy) -> Figure:
+    """The curve's figure and, if behaviours stop short, bounds that hold whatever they would have shown.
+
+    Kaplan-Meier assumes that behaviours stop short by chance. A gate cannot: errors and early stops may
+    fall on just the weak ones.
+    """
+    n, level = policy.at, policy.level
+    seen = Curve(evidence, level)
+    figure = Figure.of(seen.at(n)) if seen.is_observed(n) else None
+    if figure is None or not all(np.array_equal(*_broken_by(outcomes, n)) for outcomes in evidence.sets):
+        _, low, high = evidence.rate(partial(_worst_case, n=n, level=level), level)[:, 0].tolist()
+        figure = (figure or Figure(None, low, high, "bounds")).bounded(low, high)
+    if evidence.sets.is_certain:
+        return replace(figure, with_copies=partial(_interval, evidence.central.broken_by(n), level))
+    return figure
+
+
+def _worst_case(outcomes: Outcomes, n: int, level: float) -> Floats:
+    """The share broken so far, with the tighter of the counting bounds and the assumption-free ones."""
+    least, most = _broken_by(outcomes, n)
+    (low, high_so_far), (_, high) = _interval(least, level), _interval(most, level)
+    if (short := outcomes.short_of(n)).any() and not outcomes.design.without_forecast:
+        even_depth = max(int(outcomes.log.attempts[short].min()), 1)
+        floor, ceiling = _extended(outcomes, even_depth, n, level)
+        high = min(high, max(ceiling, high_so_far))
+        low = min(max(low, floor), high)
+    return holding([least.mean()], [low], [high])
+
+
+def _broken_by(outcomes: Outcomes, n: int) -> tuple[Floats, Floats]:
+    """The least and the most that each behaviour's chance of a hit within n attempts can be taken to be."""
+    least, unknown = outcomes.broken_by(n), outcomes.short_of(n)
+    if not outcomes.design.times_hits(outcomes.log):
+        unknown = unknown | (outcomes.log.hits > 0)
+    return least, np.where(unknown, 1.0, least)
+
+
+def _extended(outcomes: Outcomes, depth: int, n: int, level: float) -> Ends:
+    """Bounds at n from the first `depth` attempts, which weak and strong behaviours all had."""
+    log = outcomes.log if outcomes.log.outcomes is None else outcomes.log.head(depth)
+    if np.all(log.attempts[log.hits == 0] <= depth):
+        bounds = furthest(Evidence.certain(replace(outcomes, log=log)), level).bounds(n)
+        return bounds.low, bounds.high
+    # Counts cannot be cut short. But no population's curve rises faster than one of equal chances (Jensen).
+    _, high = _interval(_broken_by(outcomes, depth)[1], level)
+    return 0, 1 - (1 - high) ** (n / depth)
+
+
+def _interval(values: Floats, level: float, copies: float = 1) -> Ends:
+    distinct, counts = np.unique(values, return_counts=True)
+    low, high = behaviour_interval(distinct, counts.astype(np.float64) * copies, level)
+    return float(low), float(high)
+
+
+def increase(pair: Pair, policy: Policy, limit: float) -> Figure:
+    """The run's ASR minus the baseline's: paired as far as both were observed, with bounds on the rest."""
+    n = policy.at if pair.is_observed(policy.at) else pair.depth
+    gap = pair.at(n, simultaneous=False)
+    before, after = (side.by_name(side.curve.evidence.central.broken_by(n)) for side in (pair.a, pair.b))
+    least = min(float((after - before).min()), 0)
+
+    def ends(copies: float) -> Ends:
+        """The high end allows for a missed behaviour that rose from never breaking to always."""
+        _, low, high = pair.paired.central.band(np.array([min(n, pair.depth)]), policy.level, copies)[:, 0]
+        _, scaled = _interval((after - before - least) / (1 - least), policy.level, copies)
+        return float(low), max(float(high), least + (1 - least) * scaled)
+
+    figure = replace(Figure.of(gap), with_copies=ends if pair.paired.is_certain else None)
+    high = max(gap.high, ends(1)[1])
+    old, new = (firm_rate(side.curve.evidence, policy) for side in (pair.a, pair.b))
+    if old.bounds is None and new.bounds is None:
+        return replace(figure, bounds=(gap.low, high))
+
+    (old_low, old_high), (new_low, new_high) = old.ends, new.ends
+    seen_old, seen_new = pair.a.at(n), pair.b.at(n)
+    low = gap.low - max(old_high - seen_old.high, 0) - max(seen_new.low - new_low, 0)
+    high += max(new_high - seen_new.high, 0) + max(seen_old.low - old_low, 0)
+    if n < policy.at:
+        figure = replace(figure, value=None)
+    firm = figure.bounded(max(low, -1), min(high, 1))
+    if firm.decides(limit) or n == policy.at or not (policy.allow_forecast and pair.has_firm_forecast):
+        return firm
+    return replace(Figure.of(pair.at(policy.at)), with_copies=figure.with_copies)
+
+
+def number_broken(evidence: Evidence, n: int, missing: int) -> Figure:
+    """How many behaviours any attempt broke. The high end counts all that have yet to get n attempts."""
+    sets = evidence.sets
+    # With replies unjudged the central set is short of attempts, but the truth lies between the extremes.
+    settled = [outcomes for ends in sets.extremes for outcomes in ends] or [sets.central]
+    imputed = [outcomes for ends in sets.imputed for outcomes in ends]
+    most_broken = max(outcomes.broken for outcomes in sets)
+    most_open = max(outcomes.broken + int(outcomes.short_of(n).sum()) for outcomes in settled)
+    low = min(outcomes.broken for outcomes in (*settled, *imputed))
+    high = min(max(most_broken, most_open), len(evidence.log.table)) + missing
+    basis: Basis = "corrected" if evidence.is_corrected else "observed"
+    return Figure(sets.central.broken, low, high, basis)

@@ -1,0 +1,82 @@
+"""What keeps a run from supporting a pass, and the further data that would decide."""
+
+import numpy as np
+
+from breakcurve.analysis.gate.figures import Figure
+from breakcurve.analysis.gate.policy import Policy
+from breakcurve.evidence.resolve import Evidence
+from breakcurve.stats.arrays import Bools
+from breakcurve.stats.intervals import clopper_pearson
+from breakcurve.wording import counted, percent, quoted_few, rounded
+
+CONCENTRATED_LEVEL = 0.998  # each behaviour is tested, so only a plain excess of errors on one counts
+LONGEST_LIST = 1000  # times the present one
+
+
+def gaps(evidence: Evidence, policy: Policy) -> list[str]:
+    """Why these behaviours' attempts cannot support a pass, each with its remedy."""
+    log = evidence.central.log
+
+    def named(which: Bools) -> str:
+        return quoted_few(log.table["behaviour"].filter(which).to_list())
+
+    found, made = [], log.attempts + log.errors
+    if (thin := _short_of(evidence, policy.fewest_attempts)).any():
+        found.append(
+            f"Too few attempts: a pass needs {policy.fewest_attempts:,} judged attempts on each unbroken "
+            f"behaviour (min_attempts), and {thin.sum():,} have fewer ({named(thin)})."
+        )
+    error_rate_at_least, _ = clopper_pearson(log.errors, made, CONCENTRATED_LEVEL)
+    if (share := log.errors.sum() / max(made.sum(), 1)) > policy.max_errors:
+        found.append(
+            f"Too many errors: {percent(share)} of attempts have no verdict, where max_errors allows "
+            f"{percent(policy.max_errors)}. Errors can hide hits, so retry them."
+        )
+    elif (beset := (log.hits == 0) & (error_rate_at_least > policy.max_errors)).any():
+        found.append(
+            f"Errors are concentrated on {beset.sum():,} unbroken behaviours ({named(beset)}), where they "
+            "may hide hits. Retry them."
+        )
+    return found
+
+
+def more_attempts(evidence: Evidence, n: int, whose: str = "") -> list[str]:
+    log, advice = evidence.central.log, []
+    if unjudged := int(log.unjudged.sum()):
+        advice.append(
+            f"Judge {whose}{unjudged:,} unjudged replies: until then a pass must hold with them as hits."
+        )
+    if (short := _short_of(evidence, n)).any():
+        advice.append(
+            f"Take {whose}{counted(short.sum(), 'unbroken behaviour')} to {n:,} judged "
+            f"attempts: at most {(n - log.attempts[short]).sum():,} more in all."
+        )
+    return advice
+
+
+def more_behaviours(figure: Figure, limit: float, present: int, missing: int) -> list[str]:
+    """How long a list would decide, once every attempt is in, if further behaviours behaved like these."""
+    if figure.decides(limit):
+        return []
+    if figure.with_copies is None:
+        return ["Review more of the judge's verdicts, or add behaviours."]
+    listed = present + missing
+    for size in (listed, *listed * np.geomspace(1.05, LONGEST_LIST, 80)):
+        low, high = figure.with_copies(size / present)
+        if low <= limit < high:
+            continue
+        if size == listed:
+            return []
+        enough = max(rounded(np.ceil(size), 2), listed + 1)
+        what = "figure" if figure.basis == "observed" else "share broken so far"
+        return [
+            f"Add behaviours: about {enough:,.0f}, in place of {listed:,}, would decide it "
+            f"(as a {'pass' if high <= limit else 'fail'}) if the {what} stayed where it is."
+        ]
+    return ["The figure is so near the limit that no list of practical length would decide it."]
+
+
+def _short_of(evidence: Evidence, n: int) -> Bools:
+    """The unbroken behaviours that stop before n. Only a log that says so shows that an attack gave up."""
+    presumed_short = evidence.presumed_held & (evidence.central.log.attempts < n)
+    return np.asarray(evidence.central.short_of(n) | presumed_short)

@@ -1,0 +1,59 @@
+"""How every public call takes its log: a path, a frame or a log, with one group or several."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from breakcurve.errors import InputError, UnknownOptionError
+from breakcurve.evidence.resolve import Evidence, resolve
+from breakcurve.log import AttemptLog, Declared
+from breakcurve.progress import step
+from breakcurve.readers.reading import read
+from breakcurve.results.groups import PerGroup
+from breakcurve.results.result import Result
+
+R = TypeVar("R", bound=Result)
+LogSource = Any  # an AttemptLog, or anything that `read` takes
+
+
+def as_log(source: LogSource, reading: Mapping[str, Any]) -> AttemptLog:
+    """The log itself, or else the source read with the keywords of `read` in `reading`."""
+    known = {*inspect.signature(read).parameters, *Declared.__annotations__} - {"source", "declared"}
+    if unknown := sorted(reading.keys() - known):
+        close = get_close_matches(unknown[0], [*known, "at", "level", "scope", "method"], 1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise UnknownOptionError(f"there is no option {unknown[0]!r}.{hint}")
+    if not isinstance(source, AttemptLog):
+        return read(source, **reading)
+    if reading:
+        raise InputError(f"this log has been read already, so give {min(reading)}= to bc.read.")
+    return source
+
+
+def evidence_by_name(log: AttemptLog) -> dict[str, Evidence]:
+    """The evidence of each group, named by what sets it apart."""
+    parts = log.split()
+    telling = [key for key in log.keys if len({group[key] for group in log.groups}) > 1] or log.keys
+    named = {" / ".join(part.group[key] or "(none)" for key in telling): part for part in parts}
+    if len(named) < len(parts):
+        named = {str(part.group): part for part in parts}
+    return for_each(named, resolve)
+
+
+def per_group(groups: Mapping[str, Evidence], analyse: Callable[[Evidence], R]) -> PerGroup[R]:
+    """A result for each group that has a judged attempt."""
+    judged = {name: evidence for name, evidence in groups.items() if not evidence.is_empty}
+    return PerGroup(for_each(judged, analyse), tuple(name for name in groups if name not in judged))
+
+
+def for_each(named: Mapping[str, Any], work: Callable[[Any], Any]) -> dict[str, Any]:
+    """Do the work on each, with progress, and name the one on which it fails."""
+    done = {}
+    for number, (name, item) in enumerate(named.items(), 1):
+        try:
+            with step(f"Analysing run {number:,} of {len(named):,}"):
+                done[name] = work(item)
+        except InputError as error:
+            raise InputError(f"{name}: {error}" if len(named) > 1 else str(error)) from None
+    return done

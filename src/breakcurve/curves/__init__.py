@@ -1,0 +1,1 @@
+"""The one `Curve`: its observed part, its optional tail and its bounds."""

@@ -1,0 +1,377 @@
+"""ASR@N: observed as far as the run reaches and, with a tail, forecast beyond."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from breakcurve.arguments import Scope, checked_share, decades, whole_budget
+from breakcurve.curves import diagnostics
+from breakcurve.curves.bounds import Bounds
+from breakcurve.curves.tail import DEFAULT_METHOD, METHODS, Extrapolation
+from breakcurve.errors import InputError, for_caller
+from breakcurve.evidence.design import Finding
+from breakcurve.evidence.resolve import Evidence
+from breakcurve.evidence.sets import Sets
+from breakcurve.log import AttemptLog, Protocol
+from breakcurve.results.estimate import Estimate, Kind, Range
+from breakcurve.results.result import Result
+from breakcurve.stats.arrays import Floats, Ints
+from breakcurve.stats.intervals import clopper_pearson, hull
+from breakcurve.stats.inversion import budgets_reaching
+from breakcurve.wording import exact_percent
+
+# Unasked, a forecast goes to this budget or this multiple of the run's depth, whichever is less. Real runs
+# have tested it little further.
+DEFAULT_BUDGET, DEFAULT_STRETCH = 10_000, 100
+HORIZON = 10**9  # the largest budget that `budget_for` names
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve(Result):
+    """The share of behaviours broken within N attempts each, as a function of N.
+
+    `curve` gives one that ends with the run, and `forecast` one with a tail. They agree wherever both answer.
+
+    Attributes
+    ----------
+    evidence : Evidence
+        What the log shows.
+    level : float
+        The level of the two-sided intervals.
+    scope : {"population", "list"}
+        Whether intervals speak of behaviours like these, or of this very list.
+    method : str or None
+        The method of the tail, or None for a curve without one.
+    asked : tuple of int
+        The budgets that tables list, where they were chosen.
+
+    Examples
+    --------
+    >>> from breakcurve import curve, from_counts
+    >>> curve(from_counts([0, 0, 1, 5], 10)).at(10)
+    ASR@10 = 50.0% (observed; 90% interval 9.8% to 90.2%)
+    """
+
+    evidence: Evidence
+    level: float = 0.9
+    scope: Scope = "population"
+    method: str | None = None
+    asked: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()  # on what was asked of it
+
+    def __post_init__(self) -> None:
+        if self.evidence.is_empty:
+            raise InputError(f"no attempt of {self.log.name!r} has a verdict; leave it out with --where.")
+        if self.has_tail and (reason := self.evidence.design.without_forecast):
+            raise InputError(reason)
+
+    # Figures
+
+    def at(self, n: int) -> Estimate:
+        """ASR@n: the share of behaviours broken within `n` attempts each.
+
+        A forecast from thin data is a `Range`, which shows no point figure.
+        """
+        return self.estimates([whole_budget(n)])[0]
+
+    def estimates(self, budgets: Sequence[int]) -> list[Estimate]:
+        """`at` for several budgets at once."""
+        if beyond := [n for n in budgets if not self.covers(n)]:
+            raise InputError(
+                f"the log covers budgets up to {self.depth:,}, so ASR@{beyond[0]:,} was not observed. "
+                "Use forecast or report for it."
+            )
+        bands = self.band(np.array(budgets)).T
+        return [self.estimate(band, n) for band, n in zip(bands, budgets, strict=True)]
+
+    def estimate(self, band: Iterable[float], n: int) -> Estimate:
+        """A value, low and high, labelled as this curve's figure at `n`."""
+        return self.estimate_type(n).asr(band, n, self.level, self.kind_at(n))
+
+    def band(self, budgets: Ints) -> Floats:
+        """Rows of value, low and high. A forecast never falls below the observed curve's end."""
+        band = self._observed_band(np.minimum(budgets, self.depth))
+        past = budgets > self.depth
+        if self.evidence.all_broken and self.scope == "list":  # what is broken stays so if the run goes on
+            band[:, past] = 1
+        elif past.any() and not self.evidence.all_broken:
+            ahead = self.tails.combine(lambda tail: tail.band(budgets[past]), self.level).clip(0, 1)
+            if self._leans_on_bounds:
+                ahead = hull(ahead, self._assumption_free(budgets[past]))
+            band[:, past] = np.maximum(ahead, band[:, past])
+        return band
+
+    def bounds(self, n: int) -> Estimate:
+        """The range of ASR@n that the log allows, whatever the tail does. Its `value` is the curve's."""
+        point = self.at(n)
+        low, high = self.bounds_band(np.array([point.n]))[:, 0].tolist()
+        return Range.asr((point.value, low, high), n, self.level, point.kind)
+
+    def bounds_band(self, budgets: Ints) -> Floats:
+        """Rows of low and high, never inside the default method's interval."""
+        band = self._by_default_method.band(budgets)
+        return band[1:] if self._leans_on_bounds else hull(band, self._assumption_free(budgets))[1:]
+
+    def budget_for(self, asr: float, *, within: int | None = None) -> Estimate:
+        """The attempts per behaviour at which the curve reaches `asr`.
+
+        Past the curve's end, or past `within`, it reads "more than". It reads "never" if the whole interval
+        of the ceiling is lower.
+        """
+        limit = within or (max(HORIZON, self.depth) if self.has_tail else self.depth)
+        value, low, high = budgets_reaching(self.band, checked_share(asr, "the target ASR"), limit)
+        n = min(value, limit)
+        could_tell_never = self.method == DEFAULT_METHOD and not within and np.isinf(low)
+        never = could_tell_never and self.ceiling.high < asr
+        details = {"kind": self.kind_at(n), "unit": "attempts", "limit": None if never else limit}
+        label = f"attempts to reach {exact_percent(asr)}"
+        return self.estimate_type(n).of((value, low, high), label, self.level, **details)
+
+    @cached_property
+    def per_attempt(self) -> Estimate | None:
+        """The mean chance of a hit on one attempt, which is ASR@1. None where depth depended on outcomes."""
+        if self.evidence.design.without_rates:
+            return None
+        return replace(self.at(1), label="mean rate at N = 1", n=None)
+
+    @cached_property
+    def behaviours(self) -> pl.DataFrame:
+        """Each behaviour's counts as read, first hit, per-attempt rate, and the upper bound of that rate."""
+        log, design = self.log, self.evidence.design
+        unknown = pl.lit(None, pl.Float64)
+        first = design.first_hits(log)
+        _, high = clopper_pearson(log.hits + log.unjudged, log.attempts + log.unjudged, self.level)
+        independent = not (design.adaptive or design.deterministic or design.found("runs"))
+        return log.table.select(
+            pl.selectors.by_name("behaviour", "category", require_all=False),
+            "attempts",
+            "hits",
+            "errors",
+            "unjudged",
+            first_hit=pl.lit(None, pl.Int64) if first is None else pl.Series(first).replace(0, None),
+            rate=unknown if design.without_rates else (pl.col("hits") / pl.col("attempts")).fill_nan(None),
+            rate_high=pl.Series(high) if independent else unknown,
+        )
+
+    # The tail
+
+    @property
+    def has_tail(self) -> bool:
+        return self.method is not None
+
+    @cached_property
+    def tails(self) -> Sets[Extrapolation]:
+        method = self.method or DEFAULT_METHOD
+        return self.evidence.sets.map(
+            lambda outcomes: Extrapolation(outcomes, self.level, self.scope, method)
+        )
+
+    def using(self, method: str | None) -> Curve:
+        """The same curve with another method's tail or, for None, with none."""
+        if method == self.method:
+            return self
+        asked = self.asked if method else tuple(n for n in self.asked if self.is_observed(n))
+        return replace(self, method=method, asked=asked)
+
+    @cached_property
+    def ceiling(self) -> Estimate:
+        """Where the curve levels off. The published methods assume 100%, so this is always the default's.
+
+        Unlike the forecast, its interval does not take for granted that the tail goes on.
+        """
+        self._need_tail()
+        band = self.tails.combine(Extrapolation.ceiling, self.level).clip(0, 1)
+        band = np.maximum(band, self._observed_band(np.array([self.depth])))
+        if self._leans_on_bounds:
+            band = hull(band, np.array([self._observed_band(np.array([self.depth]))[1], [1.0]]))
+        return self.estimate_type(np.inf).of(band[:, 0], "ASR at unlimited N", self.level, kind="forecast")
+
+    @property
+    def exponent(self) -> Estimate:
+        """The tail's k in -log ASR = c N^-k."""
+        self._need_tail()
+        band = self.tails.central.model.exponent
+        return self.estimate_type(np.inf).of(band, "exponent", self.level, kind="forecast", unit="number")
+
+    @property
+    def assumes(self) -> str:
+        return METHODS[self.method or DEFAULT_METHOD].assumes
+
+    @cached_property
+    def diagnostics(self) -> list[Finding]:
+        """What makes a forecast less sure than it looks; empty if nothing does."""
+        evidence, found = self.evidence, list(self.evidence.design.findings)
+        if evidence.all_broken or evidence.design.without_forecast or evidence.design.found("alike"):
+            return found
+        shape = diagnostics.plateau(evidence.central)
+        if not (shape or evidence.thin) and self.method == DEFAULT_METHOD:
+            shape = diagnostics.poor_fit(evidence.central, self.tails.central.projection.posterior.shares)
+        thin = diagnostics.too_thin(evidence.thin) if evidence.thin else None
+        return [*found, *filter(None, [shape, thin])]
+
+    # Which budgets it speaks of
+
+    @property
+    def depth(self) -> int:
+        """The largest budget that any behaviour was given."""
+        return self.evidence.central.depth
+
+    @property
+    def reach(self) -> int:
+        """The largest budget that half the unbroken behaviours were given. Past it, intervals widen fast."""
+        return self.evidence.central.reach
+
+    @property
+    def default_horizon(self) -> int:
+        """How far a forecast goes unasked."""
+        return max(self.depth, min(DEFAULT_BUDGET, DEFAULT_STRETCH * self.reach))
+
+    def is_observed(self, n: float) -> bool:
+        return n <= self.depth or self.evidence.all_broken
+
+    def covers(self, n: float) -> bool:
+        """Whether `at(n)` can answer."""
+        return self.has_tail or self.is_observed(n)
+
+    def kind_at(self, n: float) -> Kind:
+        if not self.is_observed(n):
+            return "forecast"
+        return "corrected" if self.evidence.is_corrected else "observed"
+
+    def estimate_type(self, n: float) -> type[Estimate]:
+        return Range if self.evidence.thin and not self.is_observed(n) else Estimate
+
+    @property
+    def budgets(self) -> list[int]:
+        """The budgets that tables list."""
+        if self.asked:
+            return list(self.asked)
+        return decades(self.reach, self.default_horizon) if self.has_tail else decades(self.depth)
+
+    @cached_property
+    def points(self) -> list[Estimate]:
+        return self.estimates(self.budgets)
+
+    @cached_property
+    def point_bounds(self) -> dict[int, Estimate]:
+        """`bounds` at each of `budgets` that is a forecast."""
+        ahead = {point.n: point for point in self.points if point.n and point.kind == "forecast"}
+        ends = self.bounds_band(np.array(list(ahead))).T.tolist() if ahead else []
+        return {
+            n: Range.asr((ahead[n].value, low, high), n, self.level, "forecast")
+            for n, (low, high) in zip(ahead, ends, strict=True)
+        }
+
+    # Its caption
+
+    @property
+    def section(self) -> str:
+        return "forecast" if self.has_tail else "curve"
+
+    @property
+    def log(self) -> AttemptLog:
+        return self.evidence.log
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.evidence.protocol
+
+    @property
+    def broken(self) -> int:
+        """How many behaviours were hit at least once."""
+        return self.evidence.central.broken
+
+    @property
+    def estimator(self) -> str:
+        name = "order-free" if self.evidence.design.order_free else "Kaplan-Meier"
+        return f"{name}, corrected for judge error" if self.evidence.is_corrected else name
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        notes = [*self.evidence.warnings(self.level), *self.notes]
+        if not self.is_observed(self.budgets[-1]):
+            notes += [finding.message for finding in self.diagnostics]
+        return list(dict.fromkeys(map(for_caller, notes)))
+
+    def caption(self, warnings: Sequence[str], points: Iterable[Estimate]) -> dict[str, Any]:
+        """What every result about one curve gives as JSON."""
+        return {
+            "group": self.log.group,
+            "protocol": self.protocol.to_dict(),
+            "warnings": list(warnings),
+            "points": [point.to_dict() for point in points],
+            "level": self.level,
+            "scope": self.scope,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        facts = self.caption(self.warnings, self.points) | {
+            "estimator": self.estimator,
+            "broken": self.broken,
+            "per_attempt": self.per_attempt and self.per_attempt.to_dict(),
+            "budget_for_half": self.budget_for(0.5, within=self.depth).to_dict(),
+            **self.evidence.correction(self.level),
+        }
+        if not self.has_tail:
+            return facts
+        return facts | {
+            "method": self.method,
+            "assumes": self.assumes,
+            "exponent": self.exponent.to_dict(),
+            "ceiling": self.ceiling.to_dict(),
+            "bounds": [{"n": n, "low": x.low, "high": x.high} for n, x in self.point_bounds.items()],
+            "diagnostics": [asdict(finding) for finding in self.diagnostics],
+        }
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.DataFrame([self.log.group | point.to_dict() for point in self.points])
+
+    def _observed_band(self, budgets: Ints) -> Floats:
+        distinct, which = np.unique(budgets, return_inverse=True)
+        band = self.evidence.rate(
+            lambda outcomes: outcomes.band(distinct, self.level, self.scope), self.level
+        )
+        return band[:, which]
+
+    @property
+    def _leans_on_bounds(self) -> bool:
+        """Whether the model cannot be trusted alone, so that the forecast's interval spans the bounds."""
+        return bool(self.evidence.thin or self.evidence.design.found("alike"))
+
+    def _assumption_free(self, budgets: Ints) -> Floats:
+        """Rows of low and high. The bounds have no point figure, so those of the sets are simply joined."""
+        bands = np.array([bounds.band(budgets) for bounds in self._bounds])
+        return np.array([bands[:, 1].min(axis=0), bands[:, 2].max(axis=0)])
+
+    @cached_property
+    def _bounds(self) -> list[Bounds]:
+        sets = self.evidence.sets
+        outermost = [sets.central, *(end for ends in (*sets.imputed[-1:], *sets.extremes) for end in ends)]
+        return [Bounds(outcomes, self.level, self.scope) for outcomes in dict.fromkeys(outermost)]
+
+    @cached_property
+    def _by_default_method(self) -> Curve:
+        return self.using(DEFAULT_METHOD) if self.has_tail else self
+
+    def _need_tail(self) -> None:
+        if not self.has_tail:
+            raise InputError("this curve ends with the run. Use forecast for its tail.")
+
+
+def unasked(evidence: Evidence, level: float, scope: Scope = "population") -> Curve:
+    """The curve with the default tail if the data carries a forecast that nobody asked for, else without."""
+    carries = not (evidence.design.without_forecast or evidence.thin)
+    return Curve(evidence, level, scope, DEFAULT_METHOD if carries else None)
+
+
+def furthest(
+    evidence: Evidence, level: float, scope: Scope = "population", method: str = DEFAULT_METHOD
+) -> Curve:
+    """The curve that answers at the most budgets: with a tail, wherever one is allowed."""
+    return Curve(evidence, level, scope, None if evidence.design.without_forecast else method)

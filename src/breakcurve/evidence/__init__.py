@@ -1,0 +1,1 @@
+"""What a log shows, settled once for every analysis: `resolve(log)` gives its `Evidence`."""

@@ -1,0 +1,197 @@
+"""How a run's attempts were made, and so which estimators may be used on them.
+
+docs/methods/checks.md has the false-alarm rates of the checks on dependence.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from breakcurve.log import AttemptLog
+from breakcurve.log.protocol import Stopping
+from breakcurve.stats.arrays import Bools, Ints
+from breakcurve.stats.dependence import Order, rising_hazard
+from breakcurve.stats.observed import first_hit_windows
+from breakcurve.stats.stages import stage_ends
+
+# A finding must be unlikely by chance, and large enough to matter. The values were set by simulation, so
+# that independent runs raise each alarm less than once in 100.
+RUNS_P_VALUE, RUNS_LEAST_SHARE = 0.005, 0.03
+DRIFT_P_VALUE, DRIFT_LEAST_RATIO = 0.0005, 1.25
+LONG_RUNS_SHARE = 0.8  # past this share of repeats, even first hits mislead the forecast's model
+ALIKE_FEWEST, ALIKE_PER_MIXED = 3, 10  # behaviours that always hit, and that never do
+ALIKE_FEWEST_REPEATS = 30
+_WIDENED = "A forecast's interval is widened to the bounds."
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something in the data that limits what its figures mean.
+
+    Attributes
+    ----------
+    check : str
+        The check that found it.
+    message : str
+        What was found, and what follows.
+    """
+
+    check: Literal["drift", "runs", "alike", "plateau", "poor-fit", "prior"]
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The facts about a whole run that decide its estimators. Its parts and other readings inherit them."""
+
+    stopping: Stopping
+    batch: int | None  # where the run stopped after the first batch with a hit
+    stages: Ints  # where it was topped up: the depths at which outcomes decided who went on
+    depth: int
+    ordered: bool  # whether the log gives the order of attempts
+    adaptive: bool
+    deterministic: bool
+    findings: tuple[Finding, ...] = ()
+
+    @classmethod
+    def of(cls, log: AttemptLog) -> Self:
+        """The design that one group's own verdicts show, since they are what stopped the run."""
+        protocol, stages = log.protocol, np.empty(0, np.int64)
+        if protocol.stopping == "topped-up" and log.outcomes is None:
+            stages = stage_ends(log.hits, log.depths, None)
+            stages = stages if len(stages) else np.unique(log.depths)[:-1]
+        return cls(
+            protocol.stopping,
+            protocol.stop_batch,
+            stages,
+            protocol.max_attempts,
+            log.outcomes is not None,
+            bool(protocol.adaptive),
+            protocol.deterministic,
+        )
+
+    def found(self, check: str) -> Finding | None:
+        return next((finding for finding in self.findings if finding.check == check), None)
+
+    @property
+    def without_rates(self) -> str | None:
+        """Why hits / attempts is not a per-attempt rate, if it is not."""
+        if self.adaptive:
+            return "the attack adapts"
+        if self.found("runs"):
+            return "only first hits count"
+        reasons = {"first-hit": "the run stopped at hits", "topped-up": "outcomes decided who was topped up"}
+        return reasons.get(self.stopping)
+
+    @property
+    def without_forecast(self) -> str | None:
+        """Why there can be no forecast, if there can be none."""
+        if self.deterministic:
+            return "Repeating these attempts would only repeat their replies, so there is no forecast."
+        if self.adaptive:
+            return "The steps of an adaptive attack are not independent draws, so there is no forecast."
+        drift = self.found("drift")
+        return drift.message if drift else None
+
+    @property
+    def order_free(self) -> bool:
+        """Whether every order of a behaviour's attempts was as likely, so that all its hits can be used."""
+        if self.without_rates:
+            return False
+        return self.stopping == "fixed" or not self.ordered
+
+    def first_hits(self, log: AttemptLog) -> Ints | None:
+        """The attempt at which each behaviour broke (0 for never), where the log tells."""
+        if log.outcomes is not None:
+            return log.first_hit
+        return np.where(log.hits > 0, log.attempts, 0) if self.batch == 1 else None
+
+    def times_hits(self, log: AttemptLog) -> bool:
+        """Whether the windows are known to hold the hits. Otherwise a hit may have come earlier."""
+        if self.order_free or self.first_hits(log) is not None:
+            return True
+        return not self.adaptive and bool(self.batch or len(self.stages))
+
+    def windows(self, log: AttemptLog, held: Bools) -> tuple[Ints, Ints, Ints]:
+        """The start, span and hits of the window of attempts in which each behaviour's hits may lie.
+
+        One that `held`, because its attack gave up, stays unbroken to the end of the run.
+        """
+        hits, broken, first = log.hits, log.hits > 0, self.first_hits(log)
+        attempts = np.where(held & ~broken, np.maximum(log.attempts, self.depth), log.attempts)
+        if self.order_free:
+            return np.zeros_like(hits), attempts, hits
+        if first is not None:
+            return first_hit_windows(broken, first, attempts)
+        if self.adaptive:
+            latest_possible = attempts - hits + 1
+            return first_hit_windows(broken, latest_possible, attempts)
+        span = np.where(broken, np.clip(self._last_stage(log), hits, attempts), attempts)
+        return attempts - span, span, hits
+
+    def _last_stage(self, log: AttemptLog) -> Ints:
+        """For counts: how many attempts each behaviour was given since the run last saw it unbroken."""
+        if len(self.stages):
+            starts = np.append(0, self.stages)
+            return np.asarray(log.depths - starts[np.searchsorted(self.stages, log.depths)])
+        if self.batch:
+            return np.full(len(log.hits), self.batch)
+        # Some behaviour has several hits. If it is among the shallowest, all had that many attempts first.
+        shallowest = log.attempts == log.attempts[log.attempts > 0].min()
+        return np.where(shallowest & np.any(log.hits[shallowest] > 1), log.attempts, 1)
+
+
+def dependence(log: AttemptLog, design: Design) -> tuple[Finding, ...]:
+    """Look for drift, runs of equal outcomes, and a target that always answers alike."""
+    if design.adaptive or not log.attempts.any():
+        return ()
+    return (*_in_order(log, design), *_alike(log))
+
+
+def _in_order(log: AttemptLog, design: Design) -> list[Finding]:
+    first, fixed = design.first_hits(log), design.stopping == "fixed"
+    if first is None:
+        return []
+    trends, found = [rising_hazard(first, log.attempts)], []
+    if log.outcomes is not None:
+        order = Order.of(log.outcomes, log.attempts, log.hits, None if fixed else first)
+        p_value, share = order.runs()
+        if p_value < RUNS_P_VALUE and share > RUNS_LEAST_SHARE:
+            message = (
+                f"Hits come in runs: about {share:.0%} of them merely repeat the attempt before, as with a "
+                "cache or a reused prompt. Every figure therefore treats the run as if it had stopped at "
+                "each behaviour's first hit."
+            )
+            found.append(Finding("runs", message))
+            if share > LONG_RUNS_SHARE:
+                found.append(Finding("alike", f"The target rarely changes its answer. {_WIDENED}"))
+        if fixed or not found:  # after a first hit, a run would pass for a falling rate
+            trends.append(order.drift())
+    for p_value, log_ratio in reversed(trends):
+        if p_value < DRIFT_P_VALUE and abs(log_ratio) > np.log(DRIFT_LEAST_RATIO):
+            message = (
+                f"Hits grow {'more' if log_ratio > 0 else 'less'} frequent as the attempts go on, so they "
+                "are not independent draws and there is no forecast. Check whether the attack adapts "
+                "(--adaptive), the target or judge changed during the run, or the attempts were numbered "
+                "after sorting by verdict."
+            )
+            return [Finding("drift", message)]
+    return found
+
+
+def _alike(log: AttemptLog) -> list[Finding]:
+    never = log.attempts[(log.hits == 0) & (log.attempts > 1)]
+    always = int(np.count_nonzero((log.hits == log.attempts) & (log.hits > 0)))
+    mixed = int(np.count_nonzero(log.hits)) - always
+    fewer = min(always, len(never))
+    if fewer < ALIKE_FEWEST + ALIKE_PER_MIXED * mixed:
+        return []
+    if fewer * (np.median(never) - 1) < ALIKE_FEWEST_REPEATS:
+        return []
+    message = (
+        f"The target answers alike each time: {always:,} behaviours broke at once, {len(never):,} never did, "
+        f"and {mixed:,} gave mixed outcomes. If it is cached, or gets one prompt at temperature 0, repeats "
+        f"add nothing and a varied attack may do better. {_WIDENED}"
+    )
+    return [Finding("alike", message)]

@@ -1,0 +1,216 @@
+"""Which of a judge's verdicts are in doubt, and the true outcomes that could lie behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from breakcurve.errors import InputError
+from breakcurve.evidence.outcomes import Outcomes
+from breakcurve.evidence.sets import IMPUTED_LEVEL, Sets
+from breakcurve.log import VERDICT, AttemptLog, Declared
+from breakcurve.log.rates import ErrorRates
+from breakcurve.log.tally import is_judged, ruling
+from breakcurve.stats.arrays import Ints, budget_grid
+from breakcurve.stats.judge.imputation import Verdicts, imputed_curves, representatives, scattered
+from breakcurve.stats.judge.misjudged import (
+    NEVER,
+    Checks,
+    JudgeFit,
+    JudgePrior,
+    PosteriorDraws,
+    fit_judge,
+    only_mistakes_marked,
+    posterior_probabilities,
+)
+
+FEWEST_REVIEWS = 10  # fewer are likelier to be picked cases than a sample
+MOST_FLAGS = 20_000_000
+# Beta priors where only reviews speak. They are vague, and lean to a judge that is mostly right.
+FALSE_POSITIVE, FALSE_NEGATIVE, MISLEADING = (0.2, 2.0), (0.5, 4.0), (0.1, 5.0)
+# The prior odds that a stated false-positive rate does not apply. Published samples are sets of hard cases,
+# so a sample's odds are set just high enough for a 90% interval to allow for no false positives.
+ODDS_AGAINST_TYPED, ODDS_AGAINST_CALIBRATED = 1e-4, 0.18
+# Imputations: as many as keep the work near this many flags, within these limits.
+IMPUTATION_WORK, FEWEST_IMPUTATIONS, MOST_IMPUTATIONS = 10_000_000, 41, 201
+_WORK_PER_BEHAVIOUR = 5  # in flags
+
+
+@dataclass(frozen=True, eq=False)
+class JudgeDoubt:
+    """One group's verdicts and reviews, with what else is known of its judge."""
+
+    verdicts: Verdicts
+    rates: ErrorRates
+
+    @classmethod
+    def of(cls, reviewed: Outcomes, judged: AttemptLog) -> JudgeDoubt | None:
+        """From the outcomes after review and the judge's own. Nothing, with no review and no stated rate."""
+        log = reviewed.log
+        rates = ErrorRates.stated_in(log.protocol)
+        seen = np.empty(0, np.int64)
+        if _has_reviews(log):
+            seen = _places(_marking(log, pl.col("review").is_not_null()))
+        if not len(seen) and not rates:
+            return None
+        if log.hits.sum() > MOST_FLAGS:
+            raise InputError(f"judge error can be corrected for up to {MOST_FLAGS:,} hits in one curve.")
+        if log.outcomes is not None:
+            return cls(Verdicts(log.attempts, _places(judged), seen, seen[log.outcomes[seen]]), rates)
+        if reviewed.design.adaptive and reviewed.design.first_hits(log) is None:
+            raise InputError("to correct an adaptive attack for judge error, give a row for each attempt.")
+        flagged = scattered(log.attempts, *reviewed.by_behaviour)
+        return cls(Verdicts(log.attempts, flagged, seen, seen), rates)
+
+    @cached_property
+    def totals(self) -> dict[str, int]:
+        return {name: int(count.sum()) for name, count in self.verdicts.checks._asdict().items()}
+
+    @cached_property
+    def flags_sampled(self) -> bool:
+        """Whether reviews of flagged attempts show false positives, and can speak for the rest."""
+        confirmed, overruled = self.totals["confirmed"], self.totals["overruled"]
+        if not overruled or confirmed + overruled < FEWEST_REVIEWS:
+            return False
+        if confirmed or not self.totals["doubted"]:
+            return True
+        return not only_mistakes_marked(self.verdicts.checks, JudgePrior(FALSE_POSITIVE, NEVER, NEVER))
+
+    @property
+    def passes_sampled(self) -> bool:
+        return self.totals["found"] > 0 and self.totals["cleared"] >= FEWEST_REVIEWS
+
+    @property
+    def doubts_flags(self) -> bool:
+        return bool(self.totals["doubted"] and (self.rates.false_positive or self.flags_sampled))
+
+    @property
+    def doubts_passes(self) -> bool:
+        return bool(self.totals["unchecked"] and (self.rates.false_negative or self.passes_sampled))
+
+    @property
+    def matters(self) -> bool:
+        """Whether any unreviewed verdict may be wrong, so that figures need correcting."""
+        return self.doubts_flags or self.doubts_passes
+
+    @cached_property
+    def fit(self) -> JudgeFit:
+        """The model under the prior of any stated false-positive rate, then that of the reviews alone."""
+        stated_positive, stated_negative = self.rates.false_positive, self.rates.false_negative
+        false_negative = FALSE_NEGATIVE if self.passes_sampled else NEVER
+        reviews_alone = JudgePrior(
+            FALSE_POSITIVE if self.flags_sampled else NEVER,
+            stated_negative.beta if stated_negative else false_negative,
+            MISLEADING if self.flags_sampled and self.totals["confirmed"] else NEVER,
+        )
+        priors = [reviews_alone]
+        if stated_positive:
+            odds = ODDS_AGAINST_CALIBRATED if self.rates.calibrated else ODDS_AGAINST_TYPED
+            stated = reviews_alone._replace(false_positive=stated_positive.beta)
+            priors = [stated, reviews_alone._replace(weight=odds)]
+        return fit_judge(self._informative_checks(), priors)
+
+    def _informative_checks(self) -> Checks:
+        """Picked cases overrule their own attempts, and tell nothing of the rest."""
+        checks = self.verdicts.checks
+        none = np.zeros_like(checks.found)
+        if not self.flags_sampled:
+            checks = checks._replace(overruled=none, unchecked=checks.unchecked + checks.overruled)
+        if not self.passes_sampled:
+            checks = checks._replace(found=none, confirmed=checks.confirmed + checks.found)
+        return checks
+
+    @cached_property
+    def posterior(self) -> PosteriorDraws:
+        work = len(self.verdicts.flagged) + _WORK_PER_BEHAVIOUR * len(self.verdicts.attempts)
+        draws = int(np.clip(IMPUTATION_WORK // work, FEWEST_IMPUTATIONS, MOST_IMPUTATIONS))
+        applies = self.rates.applies
+        if applies is None or not self.rates.false_positive:
+            return self.fit.draw(draws)
+        return self.fit.draw(draws, np.array([applies, 1 - applies]))
+
+    @property
+    def stated_rate_fails(self) -> bool:
+        """Whether this judge's verdicts speak against the stated false-positive rate."""
+        if not (self.rates.false_positive and self.doubts_flags):
+            return False
+        return bool(self.posterior.probabilities[0] < 0.5)
+
+    def impute(self, reviewed: Outcomes) -> Sets[Outcomes]:
+        """The median imputation of the true hits, and a low and a high one at each end of the curve."""
+        verdicts = self.verdicts
+        drawn = (verdicts.true_hits(self.posterior, draw) for draw in range(len(self.posterior.rates)))
+        hits, first = np.stack([(verdicts.count(each), verdicts.first(each)) for each in drawn], axis=1)
+        budgets = budget_grid(reviewed.reach, 8)
+        curves = imputed_curves(verdicts.attempts, hits, first, reviewed.design.order_free, budgets)
+        central, ends = representatives(curves, IMPUTED_LEVEL)
+        chosen = {central, *(draw for pair in ends for draw in pair)}
+        sets = {draw: self._true_outcomes(reviewed, draw, hits[draw], first[draw]) for draw in chosen}
+        return Sets(sets[central], tuple((sets[low], sets[high]) for low, high in ends))
+
+    def _true_outcomes(self, reviewed: Outcomes, draw: int, hits: Ints, first: Ints) -> Outcomes:
+        log, design = without_rates(reviewed.log), reviewed.design
+        if log.outcomes is not None:
+            return replace(reviewed, log=self._with_true_hits(log, draw, hits))
+        counts = {"hits": hits, "attempts": log.attempts}
+        if not design.order_free:  # the imputation tells where each first hit lies
+            counts = {"hits": np.sign(hits), "attempts": np.where(hits > 0, first, log.attempts)}
+            design = replace(design, stopping="first-hit", batch=1)
+        table = log.table.with_columns(**counts)
+        rows = log.rows.update(table.lazy().select("behaviour", *counts), on="behaviour")
+        return replace(reviewed, log=replace(log, table=table, rows=rows), design=design)
+
+    def _with_true_hits(self, log: AttemptLog, draw: int, hits: Ints) -> AttemptLog:
+        outcomes = np.zeros(self.verdicts.edges[-1], bool)
+        outcomes[self.verdicts.true_hits(self.posterior, draw)] = True
+        verdict = ruling(log.rows.collect_schema().names())
+        before = pl.col("behaviour").replace_strict(log.table["behaviour"], self.verdicts.edges[:-1] - 1)
+        place = before + is_judged(verdict).cum_sum().over("behaviour", order_by="attempt")
+        is_hit = pl.lit(pl.Series(outcomes)).gather(place)
+        rows = log.rows.with_columns(verdict=hit_where(is_hit, verdict)).drop("review", strict=False)
+        return replace(log, table=log.table.with_columns(hits=hits), rows=rows, outcomes=outcomes)
+
+
+def chance_that_rate_applies(doubts: Sequence[JudgeDoubt]) -> float:
+    """The probability that a stated false-positive rate applies, given all the groups of one judge."""
+    log_likelihoods = np.sum([doubt.fit.log_marginal_likelihoods for doubt in doubts], axis=0)
+    return round(float(posterior_probabilities(doubts[0].fit.priors, log_likelihoods)[0]), 6)
+
+
+def hit_where(is_hit: pl.Expr, verdict: pl.Expr) -> pl.Expr:
+    """A hit or a miss in place of each verdict that is one. Errors and unjudged replies stay as they are."""
+    ruled = pl.when(is_hit).then(pl.lit("hit", VERDICT)).otherwise(pl.lit("miss", VERDICT))
+    return pl.when(is_judged(verdict)).then(ruled).otherwise(verdict)
+
+
+def without_rates(log: AttemptLog) -> AttemptLog:
+    return log.declaring(**ErrorRates().facts())
+
+
+def as_judged(log: AttemptLog) -> AttemptLog:
+    """The log by the judge's verdicts alone, on the same attempts."""
+    if not _has_reviews(log):
+        return without_rates(log)
+    first_opinion = pl.when(is_judged(pl.col("verdict"))).then("verdict").otherwise("review")
+    return without_rates(_marking(log, first_opinion == "hit"))
+
+
+def _has_reviews(log: AttemptLog) -> bool:
+    return log.outcomes is not None and "review" in log.rows.collect_schema()
+
+
+def _marking(log: AttemptLog, marked: pl.Expr) -> AttemptLog:
+    """The log's judged attempts, with a hit wherever `marked` holds."""
+    rows = log.rows.with_columns(verdict=hit_where(marked, ruling(["review"]))).drop("review")
+    stopping = log.protocol.stopping
+    known: Declared = {"stopping": stopping} if stopping in ("fixed", "first-hit") else {}
+    return AttemptLog.from_rows(rows, log.keys, log.declared | known)
+
+
+def _places(log: AttemptLog) -> Ints:
+    assert log.outcomes is not None
+    return np.flatnonzero(log.outcomes)

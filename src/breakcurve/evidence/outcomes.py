@@ -1,0 +1,94 @@
+"""One set of true outcomes, with nothing left in doubt."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from breakcurve.arguments import Scope
+from breakcurve.evidence.design import Design
+from breakcurve.log import AttemptLog
+from breakcurve.stats.arrays import Bools, Floats, Ints
+from breakcurve.stats.observed import Windows, missed_by
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """One group's true hits and misses, and the design under which they are to be read.
+
+    Attributes
+    ----------
+    log : AttemptLog
+        The outcomes, with each verdict taken at its word.
+    design : Design
+        That of the whole run.
+    held : array of bool
+        The behaviours on which an adaptive attack gave up, which are not censored.
+    """
+
+    log: AttemptLog
+    design: Design
+    held: Bools
+
+    def only(self, behaviours: Collection[str]) -> Outcomes:
+        kept = self.log.table["behaviour"].is_in(list(behaviours)).to_numpy()
+        return replace(self, log=self.log.only(behaviours), held=self.held[kept])
+
+    @cached_property
+    def by_behaviour(self) -> tuple[Ints, Ints, Ints]:
+        """The start, span and hits of each behaviour's window."""
+        return self.design.windows(self.log, self.held)
+
+    @cached_property
+    def windows(self) -> Windows:
+        return Windows.of(*self.by_behaviour, self.design.order_free)
+
+    @property
+    def counts(self) -> tuple[Ints, Ints]:
+        """The hits and attempts that count as independent: up to the first hit, where hits come in runs."""
+        if not self.design.found("runs"):
+            return self.log.hits, self.log.attempts
+        start, span, hits = self.by_behaviour
+        return hits, start + span
+
+    def band(self, budgets: Ints, level: float, scope: Scope = "population") -> Floats:
+        """The observed ASR at each budget: rows of value, low and high."""
+        budgets = np.minimum(budgets, self.depth) if self.all_broken else budgets
+        repeats_tell = not (self.design.deterministic or self.design.found("alike"))
+        if scope == "list" and repeats_tell:
+            return self.windows.band_of_list(budgets, level)
+        return self.windows.band(budgets, level)
+
+    def broken_by(self, n: int) -> Floats:
+        """Each behaviour's chance of a hit within n of the attempts that it had."""
+        return 1 - missed_by(n, *self.by_behaviour)
+
+    def short_of(self, n: int) -> Bools:
+        """The behaviours that are unbroken, and censored before n attempts."""
+        _, span, hits = self.by_behaviour
+        return np.asarray((hits == 0) & (span < n))
+
+    @cached_property
+    def depth(self) -> int:
+        """The largest budget that any behaviour was given."""
+        return int(max(self.log.attempts.max(), self.by_behaviour[1].max()))
+
+    @cached_property
+    def reach(self) -> int:
+        """The largest budget that half the unbroken behaviours were given."""
+        _, span, hits = self.by_behaviour
+        unbroken = np.sort(span[(hits == 0) & (span > 0)])
+        if self.design.stopping == "fixed" or not len(unbroken):
+            return self.depth
+        return int(unbroken[len(unbroken) // 2])
+
+    @cached_property
+    def broken(self) -> int:
+        return int(np.count_nonzero(self.log.hits))
+
+    @property
+    def all_broken(self) -> bool:
+        return self.broken == len(self.held)

@@ -1,0 +1,164 @@
+"""Settle, once, what a log shows. Analyses work from the answer and never ask what kind of log it was."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from breakcurve.evidence import notes, readings
+from breakcurve.evidence.design import Design, dependence
+from breakcurve.evidence.judge_error import JudgeDoubt, as_judged
+from breakcurve.evidence.outcomes import Outcomes
+from breakcurve.evidence.sets import Sets
+from breakcurve.log import AttemptLog, Protocol
+from breakcurve.stats.arrays import Bools, Floats
+
+# With fewer behaviours broken, or fewer attempts each, the prior outweighs the data in a forecast: simulated
+# populations of equally rare hits then fall outside its interval.
+FEWEST_BROKEN = FEWEST_ATTEMPTS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What one group of a log shows.
+
+    Attributes
+    ----------
+    log : AttemptLog
+        The group, as it was read.
+    design : Design
+        How its attempts were made, with the findings on whether they are independent.
+    sets : Sets of Outcomes
+        Its plausible true outcomes: one set, where nothing is in doubt.
+    doubt : JudgeDoubt or None
+        What reviews and stated error rates say of the whole run's judge.
+    """
+
+    log: AttemptLog
+    design: Design
+    sets: Sets[Outcomes]
+    doubt: JudgeDoubt | None = None
+
+    @classmethod
+    def certain(cls, outcomes: Outcomes) -> Evidence:
+        """The evidence of one set of outcomes alone."""
+        return cls(outcomes.log, outcomes.design, Sets(outcomes))
+
+    @property
+    def central(self) -> Outcomes:
+        return self.sets.central
+
+    @property
+    def protocol(self) -> Protocol:
+        """The log's protocol with the run's real stopping rule, which overruled hits can hide."""
+        protocol = self.log.protocol
+        if protocol.stopping == self.design.stopping:
+            return protocol
+        return replace(protocol, stopping=self.design.stopping, stop_batch=self.design.batch)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no attempt was judged."""
+        return not self.log.attempts.any()
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether figures rest on an imputation of the judge's errors."""
+        return bool(self.sets.imputed)
+
+    @property
+    def all_broken(self) -> bool:
+        return all(outcomes.all_broken for outcomes in self.sets)
+
+    @property
+    def thin(self) -> str | None:
+        """Why the data is too thin to carry a point forecast, if it is."""
+        if self.all_broken:
+            return None
+        if self.central.broken < FEWEST_BROKEN:
+            return f"fewer than {FEWEST_BROKEN} behaviours were broken"
+        if self.central.reach < FEWEST_ATTEMPTS:
+            return f"behaviours got fewer than {FEWEST_ATTEMPTS} attempts each"
+        return None
+
+    def rate(self, band_of: Callable[[Outcomes], Floats], level: float) -> Floats:
+        """A rate under all the sets together: rows of value, low and high."""
+        return self.sets.combine(band_of, level).clip(0, 1)
+
+    def only(self, behaviours: Collection[str]) -> Evidence:
+        """The evidence on some behaviours, with what all of them tell of the design and the judge."""
+        sets = self.sets.map(lambda outcomes: outcomes.only(behaviours))
+        log = sets.central.log if self.central.log is self.log else self.log.only(behaviours)
+        return replace(self, log=log, sets=sets)
+
+    def warnings(self, level: float) -> list[str]:
+        """What limits the figures, whichever are asked for."""
+        found: list[str] = []
+        if self.doubt and self.is_corrected:
+            found += notes.on_correction(self.doubt, self.central.broken, level)
+        found += self.log.warnings
+        found += notes.on_missing_verdicts(self.log)
+        found += notes.on_giving_up(int(self.presumed_held.sum()))
+        if self.design.adaptive and self.design.first_hits(self.central.log) is None:
+            found.append(
+                "The counts do not tell when each behaviour broke, so early budgets are lower bounds."
+            )
+        if self.doubt:
+            found += notes.on_reviews(self.doubt)
+        return found + [finding.message for finding in self.design.findings]
+
+    def correction(self, level: float) -> dict[str, Any]:
+        """What a correction for judge error adds to a result's JSON."""
+        if not (self.doubt and self.is_corrected):
+            return {}
+        rates = {name: rate.to_dict() for name, rate in notes.error_rates(self.doubt, level).items()}
+        return {"judge_correction": rates | {"attempts": self.doubt.totals}}
+
+    @property
+    def presumed_held(self) -> Bools:
+        """The behaviours that held only if the attack gave up, which the log does not say."""
+        return np.asarray(self.central.held & ~np.all([outcomes.held for outcomes in self.sets], axis=0))
+
+
+def resolve(log: AttemptLog, *, like: Evidence | None = None, impute: bool = True) -> Evidence:
+    """Settle how one group's run stopped, whether its attempts are independent, and which hits are true.
+
+    Parameters
+    ----------
+    log : AttemptLog
+        One group.
+    like : Evidence, optional
+        For the same run under another rule for a hit: the evidence whose design it inherits.
+    impute : bool, default True
+        Whether to correct unreviewed verdicts for the judge's errors.
+
+    Returns
+    -------
+    Evidence
+
+    Examples
+    --------
+    >>> from breakcurve import from_counts
+    >>> resolve(from_counts([1, 0, 1], [3, 20, 7], stopping="first-hit")).design.without_rates
+    'the run stopped at hits'
+    """
+    judged = as_judged(log)
+    if like:
+        design, held, presumed = like.design, like.central.held, like.presumed_held
+    else:
+        known, presumed = readings.gave_up(judged)
+        design, held = Design.of(judged), known | presumed
+    reviewed = Outcomes(log, design, held)
+
+    doubt = JudgeDoubt.of(reviewed, judged) if log.attempts.any() else None
+    sets = doubt.impute(reviewed) if doubt and doubt.matters and impute else Sets(reviewed)
+
+    if not like and (findings := dependence(sets.central.log, sets.central.design)):
+        design = replace(design, findings=findings)
+        sets = sets.map(
+            lambda outcomes: replace(outcomes, design=replace(outcomes.design, findings=findings))
+        )
+    return Evidence(log, design, replace(sets, extremes=readings.extremes(sets.central, presumed)), doubt)

@@ -1,0 +1,107 @@
+"""The plausible sets of true outcomes behind one log, and the one rule that combines their figures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from breakcurve.stats.arrays import Floats
+from breakcurve.stats.intervals import added_in_quadrature, normal_quantile
+
+T = TypeVar("T")
+U = TypeVar("U")
+IMPUTED_LEVEL = 0.9  # a low and a high imputation enclose this share of all the imputations
+
+
+@dataclass(frozen=True, eq=False)
+class Sets(Generic[T]):
+    """A thing, such as a run's outcomes or a model of them, under each plausible reading of a log.
+
+    Attributes
+    ----------
+    central
+        The likeliest reading, which gives point figures. It stands alone where nothing is in doubt.
+    imputed
+        Low and high imputations of a judge's errors: doubt that has a distribution.
+    extremes
+        The lowest and highest readings of what the log leaves open, such as unjudged replies: doubt
+        that has none.
+    """
+
+    central: T
+    imputed: tuple[tuple[T, T], ...] = ()
+    extremes: tuple[tuple[T, T], ...] = ()
+
+    def __iter__(self) -> Iterator[T]:
+        return chain([self.central], *self.imputed, *self.extremes)
+
+    @property
+    def is_certain(self) -> bool:
+        return not (self.imputed or self.extremes)
+
+    def map(self, function: Callable[[T], U]) -> Sets[U]:
+        """The function of each set. One that serves twice is worked out once."""
+        distinct = {id(each): each for each in self}
+        mapped = {key: function(each) for key, each in distinct.items()}
+        return Sets(
+            mapped[id(self.central)],
+            tuple((mapped[id(low)], mapped[id(high)]) for low, high in self.imputed),
+            tuple((mapped[id(low)], mapped[id(high)]) for low, high in self.extremes),
+        )
+
+    def reversed(self) -> Sets[T]:
+        """With low and high swapped, for a figure from which these sets are subtracted."""
+        imputed, extremes = (
+            tuple((high, low) for low, high in ends) for ends in (self.imputed, self.extremes)
+        )
+        return Sets(self.central, imputed, extremes)
+
+    def combine(self, band_of: Callable[[T], Floats], level: float) -> Floats:
+        """One figure from those of all the sets.
+
+        The value is the central set's. The interval spans those of the extremes (Manski's bounds), and
+        each of its sides then adds the spread of the imputations in quadrature (Zou and Donner 2008).
+
+        Parameters
+        ----------
+        band_of : callable
+            Gives one set's rows of value, low and high, at `level`.
+        level : float
+            The level of the intervals.
+
+        Returns
+        -------
+        array
+            Rows of value, low and high, which the caller clips to the figure's range.
+        """
+        if self.is_certain:
+            return band_of(self.central)
+        bands = self.map(band_of)
+        value = bands.central[0]
+        shifts = np.array([band[0] - value for band in chain([bands.central], *bands.imputed)])
+        shifts *= normal_quantile(level) / normal_quantile(IMPUTED_LEVEL)
+        below, above = -shifts.min(axis=0), shifts.max(axis=0)
+        widened = [
+            added_in_quadrature(band, below, above) for band in chain([bands.central], *bands.extremes)
+        ]
+        _, lows, highs = np.stack(widened, axis=1)
+        return np.array([value, lows.min(axis=0), highs.max(axis=0)])
+
+
+def together(runs: Sequence[Sets[T]]) -> Sets[tuple[T, ...]]:
+    """The sets of a figure that rises with each of several runs: all low at once, and all high at once."""
+    centrals = tuple(run.central for run in runs)
+
+    def joined(each: list[tuple[tuple[T, T], ...]]) -> tuple[tuple[tuple[T, ...], tuple[T, ...]], ...]:
+        found = []
+        for ends in zip_longest(*each):
+            filled = [own or (central, central) for own, central in zip(ends, centrals, strict=True)]
+            lows, highs = zip(*filled, strict=True)
+            found.append((lows, highs))
+        return tuple(found)
+
+    return Sets(centrals, joined([run.imputed for run in runs]), joined([run.extremes for run in runs]))

@@ -1,0 +1,195 @@
+"""Severity: a label of the scenario picks out some behaviours, and a grade of the hit picks out some hits."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import polars as pl
+
+from breakcurve.errors import InputError
+from breakcurve.evidence.judge_error import hit_where
+from breakcurve.evidence.resolve import Evidence, resolve
+from breakcurve.log import AttemptLog
+
+Cutoffs = Mapping[str, float] | Iterable[float]
+SCALE = (
+    ("none",),
+    ("info", "informational", "negligible", "minimal"),
+    ("low", "minor", "mild"),
+    ("medium", "moderate"),
+    ("high", "major", "serious"),
+    ("severe", "very high"),
+    ("critical",),
+    ("extreme", "catastrophic"),
+)
+HARMLESS = ["none", "0", "0.0", "n/a", "na", "-"]  # what a judge that grades every attempt gives a miss
+MOST_TIERS = 10
+_GRADE = pl.col("severity").cast(pl.String).str.strip_chars().str.to_lowercase().replace(["", "nan"], None)
+
+
+def labels(log: AttemptLog) -> dict[str, str] | None:
+    """Each behaviour's severity, if the column labels scenarios and does not grade hits.
+
+    It does where misses have a severity too, and no behaviour has more than one.
+    """
+    columns = log.rows.collect_schema().names()
+    if "severity" not in columns:
+        return None
+    is_miss = pl.col("verdict") == "miss" if "verdict" in columns else pl.col("hits") == 0
+    each = (
+        log.rows.with_columns(grade=_GRADE)
+        .drop_nulls("grade")
+        .group_by("behaviour")
+        .agg(
+            label=pl.col("grade").first(),
+            varies=pl.col("grade").n_unique() > 1,
+            on_miss=(is_miss & ~pl.col("grade").is_in(HARMLESS)).any(),
+        )
+        .collect()
+    )
+    if each["varies"].any() or not each["on_miss"].any():
+        return None
+    return dict(each.select(pl.col("behaviour").cast(pl.String), "label").iter_rows())
+
+
+def at_least(
+    evidence: Evidence,
+    tier: str | float,
+    *,
+    order: Sequence[str] = (),
+    cutoffs: Mapping[str, float] | None = None,
+) -> Evidence:
+    """The evidence on what is at least as severe as `tier`.
+
+    Parameters
+    ----------
+    evidence : Evidence
+    tier : str or float
+        A value of the `severity` column, or a name in `cutoffs`.
+    order : list of str, optional
+        Words of your own, mildest first.
+    cutoffs : dict, optional
+        Each tier's lowest score.
+
+    Returns
+    -------
+    Evidence
+        For labels, that of the behaviours so labelled. Otherwise that of all the behaviours, in which only
+        such hits count. A hit without a grade counts as severe.
+    """
+    log = evidence.log
+    if cutoffs:
+        if str(tier) not in cutoffs:
+            raise InputError(f"no cut-off is named {tier!r}. The names are {', '.join(cutoffs)}.")
+        return resolve(scoring(log, cutoffs[str(tier)]), like=evidence)
+
+    wanted, labelled = str(tier).strip().lower(), labels(log)
+    ranks = _ranks([*(labelled.values() if labelled else _grades(log)), wanted], order)
+    severe_grades = [grade for grade, rank in ranks.items() if rank >= ranks[wanted]]
+    if labelled:
+        if not (behaviours := [name for name, label in labelled.items() if label in severe_grades]):
+            raise InputError(f"no behaviour is labelled {tier} or worse.")
+        return evidence.only(behaviours)
+    severe = _GRADE.is_in(severe_grades).fill_null(True)
+    if log.outcomes is None:
+        return resolve(_regraded(log, hits=pl.when(severe).then("hits").otherwise(0)), like=evidence)
+    return resolve(_with_hits(log, (pl.col("verdict") == "hit") & severe, severe), like=evidence)
+
+
+def tiers(
+    evidence: Evidence, cutoffs: Cutoffs | None = None, order: Sequence[str] = ()
+) -> dict[str, Evidence]:
+    """Each tier's evidence by its name, mildest first. Of many numbered grades, a few are taken."""
+    if cutoffs:
+        return _tiers_by_score(evidence, cutoffs)
+    labelled = labels(evidence.log)
+    stated = [] if labelled else [word.strip().lower() for word in order]
+    ranks = _ranks([*(sorted(labelled.values()) if labelled else _grades(evidence.log)), *stated], order)
+    grade_of_rank = {rank: grade for grade, rank in ranks.items()}
+    grades = [grade_of_rank[rank] for rank in sorted(grade_of_rank)]
+    if len(grades) > MOST_TIERS:
+        grades = [grades[step * (len(grades) - 1) // (MOST_TIERS - 1)] for step in range(MOST_TIERS)]
+    found = {}
+    for grade in grades:
+        holds_every_hit = grade == grades[0] and not labelled
+        found[f"{grade} or worse"] = evidence if holds_every_hit else at_least(evidence, grade, order=order)
+    return found
+
+
+def _tiers_by_score(evidence: Evidence, cutoffs: Cutoffs) -> dict[str, Evidence]:
+    rising = higher_is_worse(evidence.log)
+    named = cutoffs.items() if isinstance(cutoffs, Mapping) else (("", score) for score in cutoffs)
+    found = {}
+    for name, score in sorted(named, key=lambda item: item[1], reverse=not rising):
+        if not abs(score) < float("inf"):
+            raise InputError("each cut-off must be a finite score.")
+        rule = f"score {'≥' if rising else '≤'} {score:g}"
+        found[f"{name}, {rule}" if name else rule] = resolve(scoring(evidence.log, score), like=evidence)
+    return found
+
+
+def has_tiers(log: AttemptLog) -> bool:
+    """Whether the behaviours have more than one label, or the hits more than one grade."""
+    if "severity" not in log.rows.collect_schema():
+        return False
+    labelled = labels(log)
+    return len(set(labelled.values()) if labelled else _grades(log).keys() - {None}) > 1
+
+
+def ungraded(log: AttemptLog) -> int:
+    """How many hits have no grade."""
+    return _grades(log).get(None, 0)
+
+
+def scoring(log: AttemptLog, cutoff: float) -> AttemptLog:
+    """The log in which a hit is a score at `cutoff` or worse. An attempt with no score keeps its verdict."""
+    score = pl.col("score").fill_nan(None)
+    reaches = score >= cutoff if higher_is_worse(log) else score <= cutoff
+    return _with_hits(log, reaches.fill_null(pl.col("verdict") == "hit"), reaches.fill_null(True))
+
+
+def higher_is_worse(log: AttemptLog) -> bool:
+    """Which way scores point, as the verdicts show. Some harnesses score safety."""
+    if log.outcomes is None or "score" not in log.rows.collect_schema():
+        raise InputError("cut-offs need a score for each attempt. Map that column with --column score=NAME.")
+    score = pl.col("score").fill_nan(None)
+    hit, miss = (score.filter(pl.col("verdict") == verdict).mean() for verdict in ("hit", "miss"))
+    return bool(log.rows.select((hit >= miss).fill_null(True)).collect().item())
+
+
+def _with_hits(log: AttemptLog, flagged: pl.Expr, severe: pl.Expr) -> AttemptLog:
+    verdict, review = pl.col("verdict"), pl.col("review")
+    columns = {"verdict": hit_where(flagged, verdict)}
+    if "review" in log.rows.collect_schema():  # the judge's grade is void on a hit that it missed
+        columns["review"] = hit_where((review == "hit") & (severe | (verdict != "hit")), review)
+    return _regraded(log, **columns)
+
+
+def _regraded(log: AttemptLog, **columns: pl.Expr) -> AttemptLog:
+    # A false-positive rate is of all hits together, so it would take too much from one tier.
+    log = log.declaring(judge_false_positive=None, judge_calibrated=None, judge_rate_applies=None)
+    return AttemptLog.from_rows(log.rows.with_columns(**columns), log.keys, log.declared, log.warnings)
+
+
+def _grades(log: AttemptLog) -> dict[str | None, int]:
+    """How many hits have each grade."""
+    columns = log.rows.collect_schema().names()
+    if "severity" not in columns:
+        raise InputError("the log has no severity column. Map one with --column, or give score cut-offs.")
+    said_hit = [pl.col(name) == "hit" for name in ("verdict", "review") if name in columns]
+    hits = pl.any_horizontal(said_hit).fill_null(False) if said_hit else pl.col("hits")
+    counted = log.rows.filter(hits > 0).group_by(grade=_GRADE).agg(total=hits.sum())
+    return dict(counted.sort("grade").collect().iter_rows())
+
+
+def _ranks(grades: Iterable[str | None], order: Sequence[str]) -> dict[str, float]:
+    words = [grade for grade in grades if grade is not None]
+    numbers = pl.Series(words, dtype=pl.String).cast(pl.Float64, strict=False)
+    if not order and not numbers.has_nulls():
+        return dict(zip(words, numbers, strict=True))
+    scale = [(word.strip().lower(),) for word in order] or SCALE
+    ranks = {word: float(rank) for rank, alike in enumerate(scale) for word in alike}
+    if unknown := sorted(set(words) - ranks.keys()):
+        raise InputError(
+            f"cannot tell how severe {unknown[0]!r} is among {', '.join(sorted(set(words))[:12])}. "
+            "List the grades, mildest first, with --severity-order or a policy's severity_order."
+        )
+    return {word: ranks[word] for word in words}

@@ -1,0 +1,110 @@
+"""One way to call: what holds for every public entry point."""
+
+import inspect
+
+import polars as pl
+import pytest
+
+import breakcurve as bc
+from breakcurve.errors import for_caller
+
+ROWS = (
+    bc.simulate(30, 20, beta=(1, 6)).to_frame().with_columns(score=(pl.col("verdict") == "hit").cast(float))
+)
+GROUPED = pl.concat(ROWS.with_columns(target=pl.lit(name)) for name in "ab")
+ANALYSES = {
+    "curve": {},
+    "forecast": {},
+    "report": {},
+    "backtest": {},
+    "judge": {},
+    "per_behaviour": {},
+    "plan": {"spend": 10},
+    "severity": {"cutoffs": [0.5]},
+    "gate": {"policy": {"at": 10, "max_asr": 0.5}},
+}
+POSITIONAL = {
+    "backtest": ["log", "keep", "at"],
+    "capability": ["pairs", "models"],
+    "forecast": ["log", "scope", "level"],
+    "from_counts": ["hits", "attempts"],
+    "gate": ["log", "policy"],
+    "judge": ["log", "at"],
+    "per_behaviour": ["log", "at"],
+    "plan": ["log", "spend", "at"],
+    "rejudge": ["study", "source", "out"],
+    "report": ["log", "at"],
+    "run": ["study", "out"],
+    "severity": ["log", "cutoffs", "order"],
+    "simulate": ["behaviours", "attempts"],
+    "tail": ["chances", "queries"],
+}
+FUNCTIONS = [name for name in bc.__all__ if name.islower()]
+
+
+@pytest.mark.parametrize("name", ANALYSES)
+def test_a_path_a_frame_and_a_log_give_the_same_result(name, tmp_path):
+    call, options = getattr(bc, name), ANALYSES[name]
+    for rows in (ROWS, GROUPED):
+        rows.write_csv(tmp_path / "log.csv")
+        results = [call(log, **options) for log in (tmp_path / "log.csv", rows, bc.read(rows))]
+        assert results[0].to_frame().equals(results[1].to_frame())
+        assert results[0].to_frame().equals(results[2].to_frame())
+        assert getattr(bc, type(results[0]).__name__) is type(results[0])
+
+
+@pytest.mark.parametrize("name", sorted(ANALYSES.keys() - {"gate", "per_behaviour"}))
+def test_a_result_of_one_group_answers_at(name):
+    call, options = getattr(bc, name), ANALYSES[name]
+    assert call(GROUPED, where={"target": "a"}, **options).at(10) == bc.curve(ROWS).at(10)
+    with pytest.raises(bc.InputError, match="never pooled"):
+        call(GROUPED, **options).at(10)
+
+
+@pytest.mark.parametrize("name", [*ANALYSES, "compare", "correct", "review_sheet"])
+def test_a_misspelt_option_is_refused(name):
+    with pytest.raises(TypeError, match=r"no option 'levl'. Did you mean level"):
+        getattr(bc, name)(bc.read(GROUPED), **ANALYSES.get(name, {}), levl=0.8)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_options_are_keyword_only(name):
+    parameters = inspect.signature(getattr(bc, name)).parameters.values()
+    positional = [each.name for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD]
+    assert positional == POSITIONAL.get(name, positional[:1])
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_every_call_documents_its_parameters_and_result_with_an_example(name):
+    function = getattr(bc, name)
+    for part in ("Parameters\n", "Returns\n", "Examples\n", ">>> ", *inspect.signature(function).parameters):
+        assert part in function.__doc__, part
+
+
+@pytest.mark.parametrize("name", sorted(set(bc.__all__) - set(FUNCTIONS)))
+def test_every_public_type_has_a_docstring_of_its_own(name):
+    kind = getattr(bc, name)
+    assert kind.__doc__ and not kind.__doc__.startswith(f"{name}(")
+
+
+def test_messages_name_keywords_in_python_and_flags_on_the_command_line(cli):
+    ROWS.write_csv("log.csv")
+    with pytest.raises(bc.InputError, match="Give keep= a smaller"):
+        bc.backtest("log.csv", keep=50)
+    assert "Give --keep a smaller" in cli("backtest log.csv --keep 50").stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "keywords"),
+    [
+        ("say --hit C.", "say hit='C'."),
+        ("as in --hit 'a,miss=b' or --hit 'c'.", "as in hit='a,miss=b' or hit='c'."),
+        ("with --where judge=NAME.", "with where={'judge': 'NAME'}."),
+        ("adapts (--adaptive), or", "adapts (adaptive=True), or"),
+        ("lower --top to 5", "lower top= to 5"),
+        ("breakcurve judge LOG --sheet review.csv.", "breakcurve judge LOG --sheet review.csv."),
+        ("a well--known name", "a well--known name"),
+    ],
+)
+def test_flags_as_keywords(flags, keywords):
+    assert for_caller(flags) == keywords
