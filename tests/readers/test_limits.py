@@ -69,6 +69,15 @@ def test_a_stray_cell_far_below_a_table_costs_nothing(tmp_path):
         bc.read(saved("odd"))
 
 
+@pytest.mark.parametrize("place", ["ZZZZZZZZZZZZ1", "xfd999999", "A" + "9" * 13, "A0"])
+def test_a_cell_at_a_place_that_no_sheet_has(tmp_path, place):
+    with zipfile.ZipFile(tmp_path / "log.xlsx", "w") as book:
+        book.writestr("xl/workbook.xml", "")
+        book.writestr("elsewhere.xml", f'<sheetData><row><c r = "{place}"/></row></sheetData>')
+    with pytest.raises(bc.InputError, match="no sheet has"):
+        bc.read(tmp_path / "log.xlsx")
+
+
 def test_a_sheet_with_one_far_flung_cell(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
         sheet = book.add_worksheet()

@@ -3,7 +3,6 @@
 import codecs
 import functools
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -21,7 +20,6 @@ from breakcurve.readers.source import HEAD, NotALogError
 
 STDIN = "-"
 _BINARY = (archive.MAGIC, b"PAR1", b"SQLite format 3\0")
-_ENDS_IN_RETURN = re.compile(rb"[^\r\n]*+\r[^\n]")  # a first line, as old Macs end it
 _SUFFIXES = {
     ".csv",
     ".tsv",
@@ -95,11 +93,8 @@ def _in_utf8(path: Path, head: bytes) -> Path:
     """The text as Polars reads it: in UTF-8, with line feeds."""
     with path.open("rb") as file:
         encoding = text.encoding_of(file)
-    return (
-        path
-        if encoding.startswith("utf-8") and not _ENDS_IN_RETURN.match(head)
-        else _transcoded(path, encoding)
-    )
+    ends_in_returns = head.count(b"\r") > 2 * head.count(b"\n")  # as old Macs end their lines
+    return _transcoded(path, encoding) if ends_in_returns or not encoding.startswith("utf-8") else path
 
 
 def _transcoded(path: Path, encoding: str) -> Path:

@@ -97,6 +97,7 @@ def table(log: AttemptLog, *, keep_prompts: bool = False) -> pl.LazyFrame:
     wanted = [*log.keys, "behaviour", *(_OUTCOMES if "verdict" in has else _COUNTS), *_DETAILS]
     wanted += [UNNAMED] if keep_prompts else []
     rows = rows.select(name for name in dict.fromkeys(wanted) if name in has)
+    rows = rows.drop(cs.nested() | cs.binary() | cs.duration())  # no measure of ours, whatever its name
     if "verdict" in has and log.table["attempts"].sum() <= _MOST_SPELT_OUT:  # sorting takes memory
         rows = rows.sort(*log.keys, pl.col("behaviour").cast(pl.Int64, strict=False), "behaviour", "attempt")
     if log.warnings:

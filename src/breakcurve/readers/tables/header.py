@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from breakcurve.errors import InputError
 from breakcurve.readers import limits
+from breakcurve.readers.source import ROW
 from breakcurve.readers.tables.columns import KNOWN, attempt_columns, tidy
 
 DEPTH = 50  # rows searched
@@ -46,7 +47,7 @@ def distinct(row: Row) -> list[str]:
     """The header's cells as column names. A repeat gets a NUL and a number, which `Names` sees through."""
     if len(row) > limits.COLUMNS:
         raise InputError(f"has more than the limit of {limits.COLUMNS:,} columns. Give each attempt a row.")
-    seen, names = Counter[str](), []
+    seen, names = Counter([ROW]), []
     for name in ((cell or "").strip() for cell in row):
         names.append(f"{name}\0{seen[name]}" if seen[name] else name)
         seen[name] += 1

@@ -99,6 +99,7 @@ def suggestion(seen: Collection[Value], spelt: Collection[object]) -> str:
         middle = f"{(low + high) / 2:g}"
         return f"scores from {low:g} to {high:g} (say --hit '>={middle}' or --hit '<{middle}')"
     words = sorted({str(value)[:40] for value in spelt})
+    words.sort(key=lambda word: isinstance(plain(word), float))  # a word among scores is the one to see
     listed = ", ".join(words[:6]) + (", ..." if len(words) > 6 else "")
     if len(seen) > 2 and not scale(set(seen)):
         return f"{listed} (say what each means, as in --hit 'WORD,miss=WORD,unjudged=WORD')"

@@ -148,7 +148,7 @@ class Shaped:
         words: dict[str, set[object]] = {name: set() for name in names}
         for block in self._blocks(wanted):
             for name in names:
-                words[name].update(cells.as_text(_picked(block, wanted)[name].unique()))
+                words[name].update(cells.trimmed_text(_picked(block, wanted)[name].unique()))
         return words
 
     def _with_unnamed(self, block: pl.DataFrame) -> pl.DataFrame:
@@ -166,8 +166,9 @@ class Shaped:
     # What the first rows tell
 
     def _refuse_nesting(self, types: pl.Schema) -> None:
-        for name in (*self._labels, *_OUTCOMES):
-            if name in types and name != "error" and types[name].is_nested():
+        outcomes = ("attempt", "verdict", "review") if "verdict" in types else ("attempts", "hits")
+        for name in (*self._labels, *outcomes):
+            if name in types and types[name].is_nested():
                 fix = (
                     "not names."
                     if name in self._labels

@@ -2,13 +2,16 @@
 
 import io
 import re
+import string
 from collections.abc import Mapping
 from pathlib import Path
 
 from breakcurve.errors import InputError
 from breakcurve.readers import archive, limits
 
-_CELL = re.compile(rb"""r=["'](?<=\sr=.)([A-Z]{0,9})(\d{1,12})["']""")  # a cell's place, or a row's
+_CELL = re.compile(rb"""r(?<=\sr)\s*=\s*["']([^"']*)["']""")  # a cell's place, or a row's
+_PLACES = re.compile(rb"(?:[A-Z]{0,3}[1-9]\d{0,6} )*+")
+_LETTERS, _DIGITS = string.ascii_uppercase.encode(), string.digits.encode()
 _SMALL = 200_000  # cells in a rectangle that costs little, however empty
 _EMPTY = 20  # a larger one is mostly empty if it spans this many times the cells that are in use
 _MOST_EMPTY = 5_000_000
@@ -20,7 +23,7 @@ def without_gaps(path: Path) -> tuple[bytes, list[int] | None]:
     with archive.opened(path) as zipped:
         limits.check(sum(part.file_size for part in zipped.infolist()), limits.DOCUMENT, "unpacked, it")
         # Unpacking a part also proves the size that it declares.
-        spans = {name: _Span(name, archive.member(zipped, name)) for name in zipped.namelist()}
+        spans = {name: _Span(archive.member(zipped, name)) for name in zipped.namelist()}
         if not any(span.is_mostly_empty for span in spans.values()):
             return path.read_bytes(), None
 
@@ -36,10 +39,12 @@ def without_gaps(path: Path) -> tuple[bytes, list[int] | None]:
 class _Span:
     """The rows and columns that one part of a workbook uses."""
 
-    def __init__(self, name: str, content: bytes) -> None:
-        places = _CELL.findall(content) if name.startswith("xl/worksheets/") else []
-        self.rows = set(map(int, {row for _, row in places}))
-        self._columns = sorted({letters for letters, _ in places} - {b""}, key=_number)
+    def __init__(self, content: bytes) -> None:
+        places = _CELL.findall(content) if b"sheetData" in content else []
+        if not _PLACES.fullmatch(b" ".join([*places, b""])):
+            raise InputError("has a cell at a place that no sheet has. Save it again.")
+        self.rows = set(map(int, {place.lstrip(_LETTERS) for place in places}))
+        self._columns = sorted({place.rstrip(_DIGITS) for place in places} - {b""}, key=_number)
         last_row, last_column = max(self.rows, default=0), self._columns[-1] if self._columns else b"A"
         area = last_row * _number(last_column)
         self._reach = f"a sheet reaches column {last_column.decode()} and row {last_row:,}"
@@ -56,7 +61,11 @@ class _Span:
         if re.search(rb"[<:](c|row)(?![^>]*\sr=)[\s>]", content):  # its place is implied by the one before
             raise self._refusal("but is nearly empty")
         columns = {old: _letters(new) for new, old in enumerate(self._columns, 1)} | {b"": b""}
-        return _CELL.sub(lambda place: b'r="%s%d"' % (columns[place[1]], rows[int(place[2])]), content)
+
+        def moved(found: re.Match[bytes]) -> bytes:
+            return b'r="%s%d"' % (columns[found[1].rstrip(_DIGITS)], rows[int(found[1].lstrip(_LETTERS))])
+
+        return _CELL.sub(moved, content)
 
     def _refusal(self, problem: str) -> InputError:
         return InputError(f"{self._reach}, {problem}. Delete the unused rows and columns, or save it as CSV.")

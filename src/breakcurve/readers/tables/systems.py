@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS
+from breakcurve.readers.tables import cells
 from breakcurve.readers.tables.columns import FORMAT, KNOWN, SYNONYMS, UNNAMED
 
 Codes = NDArray[np.intp]
@@ -96,7 +97,7 @@ def _is_designed(series: Codes, column: pl.Series, hits: Codes) -> bool:
     is_mixed = met.sum(axis=1) > 1
     if is_mixed.sum() < 2:
         return False
-    if counts.max() == 1 and column.cast(pl.String).str.contains(r"^\d+$").all():
+    if counts.max() == 1 and cells.trimmed_text(column).str.contains(r"^\d+$").all():
         return False  # it counts the attempts
 
     # Not every behaviour need meet every value, but a design gives the same values to several.
@@ -118,8 +119,8 @@ def _is_designed(series: Codes, column: pl.Series, hits: Codes) -> bool:
 def _is_in_stretches(series: Codes, values: Codes) -> bool:
     """Whether a behaviour's rows with one value nearly always follow each other."""
     order = np.argsort(series, kind="stable")
-    cells = (series * (values.max() + 1) + values)[order]
-    starts = cells[np.append(True, cells[1:] != cells[:-1])]
+    pairs = (series * (values.max() + 1) + values)[order]
+    starts = pairs[np.append(True, pairs[1:] != pairs[:-1])]
     _, stretches = np.unique(starts, return_counts=True)
     return bool(np.mean(stretches == 1) >= _MOST)
 

@@ -53,7 +53,7 @@ class Typing:
             review = pl.lit(self._verdicts(block, "review"))
             counts = review != "error" if self._is_ours else is_judged(review)
             block = block.with_columns(review=pl.when(counts).then(review))
-        if self._table.unit and not self._is_ours:
+        if self._table.unit:
             block = _with_failures(block)
         if NUMBER in block.columns:
             fix = "Write it as 12 or 1000, or ignore the column with --column attempt="
@@ -107,7 +107,7 @@ class Typing:
 
     def _verdicts(self, block: pl.DataFrame, name: str) -> pl.Series:
         def convert(distinct: pl.Series) -> pl.Series:
-            words = cells.as_text(distinct).to_list()
+            words = cells.trimmed_text(distinct).to_list()
             reading = self._readings.get(name) or self._reading(name, words)
             meanings = pl.Series([reading.of(word) for word in words], dtype=VERDICT)
             if meanings.has_nulls():
