@@ -14,11 +14,11 @@ from scipy.special import expit, logit
 import breakcurve as bc
 from breakcurve.stats.capability.sigmoids import sigmoid_r2
 
-PUBLISHED = {
-    "llama3.1-8b": "1.39, -0.36",
-    "mistral-small-24b": "1.81, 1.83",
-    "gemini-2.0-flash": "1.79, 2.11",
-    "qwen2.5-1.5b": "2.30, 1.44",
+PUBLISHED = {  # slope and intercept
+    "llama3.1-8b": (1.39, -0.36),
+    "mistral-small-24b": (1.81, 1.83),
+    "gemini-2.0-flash": (1.79, 2.11),
+    "qwen2.5-1.5b": (2.30, 1.44),
 }
 EARLY_LLAMAS = frozenset({"llama2-7b", "llama2-13b", "llama2-70b", "llama3-8b"})
 
@@ -31,10 +31,11 @@ def table(columns, rows):
 
 def check_figures(pairs, models):
     paper = bc.capability(pairs, models).paper
-    for target, published in PUBLISHED.items():
-        sigmoid = paper.sigmoids[target]
-        yield f"slope, intercept: {target}", f"{sigmoid.slope:.2f}, {sigmoid.intercept:.2f}", published
-    yield "median law", "{:.2f}, {:.2f}".format(*paper.median_law), "1.73, -0.79 (unconfirmed)"
+    for target, (slope, intercept) in PUBLISHED.items():
+        yield f"slope, {target}", f"{paper.sigmoids[target].slope:.2f}", f"{slope:.2f}"
+        yield f"intercept, {target}", f"{paper.sigmoids[target].intercept:.2f}", f"{intercept:.2f}"
+    yield "median slope", f"{paper.median_law[0]:.2f}", "1.73 (unconfirmed)"
+    yield "median intercept", f"{paper.median_law[1]:.2f}", "-0.79 (unconfirmed)"
     plotted = models.drop_nulls("max_asr_as_target").filter(~pl.col("model").is_in(list(EARLY_LLAMAS)))
     r2 = sigmoid_r2(plotted["mmlu_pro"].to_numpy(), plotted["max_asr_as_target"].to_numpy())
     yield "R² of highest ASR on the target's score, without four early Llamas", f"{r2:.3f}", 0.83
@@ -52,9 +53,10 @@ def new_target(pairs, models):
     fit = bc.capability(pairs, models)
     unnamed = bc.capability(pairs, models.drop("family"))
     alone = bc.capability(pairs, models.with_columns(family="model"))
-    yield from (summary(*row[:4]) for row in fit.cross_validate(draws=40).rows())
-    yield summary("pooled, families read from names", *unnamed.cross_validate(draws=40).row(0)[1:4])
-    yield summary("pooled, no families", *alone.cross_validate(draws=40).row(0)[1:4])
+    hidden = "a target, but for three attackers"
+    yield from (summary(hidden, *row[:4]) for row in fit.cross_validate(draws=40).rows())
+    yield summary(hidden, "pooled, families read from names", *unnamed.cross_validate(draws=40).row(0)[1:4])
+    yield summary(hidden, "pooled, no families", *alone.cross_validate(draws=40).row(0)[1:4])
 
 
 def harder_cases(pairs, models):
@@ -81,15 +83,16 @@ def harder_cases(pairs, models):
                 (abs(p.value - asr), p.low <= asr <= p.high, p.high - p.low)
                 for p, asr in zip(points, test["asr"], strict=True)
             ]
-        yield summary(name, *np.mean(found, axis=0))
+        yield summary(name, "pooled", *np.mean(found, axis=0))
 
 
-def summary(name, error, coverage, width):
-    return name, f"{100 * error:.1f}", *((f"{coverage:.2f}", f"{100 * width:.0f}") if width else ("", ""))
+def summary(hidden, method, error, coverage, width):
+    interval = (f"{coverage:.2f}", f"{100 * width:.0f}") if width else ("", "")
+    return hidden, method, f"{100 * error:.1f}", *interval
 
 
 def timings():
-    for size in (5, 25, 100):
+    for size in (5, 40, 80, 126):
         random, names = np.random.default_rng(0), np.array([f"m{i}" for i in range(size)])
         score, (a, t) = random.uniform(0.2, 0.8, size), np.divmod(np.arange(size**2), size)
         asr = (
@@ -103,13 +106,12 @@ def timings():
         fit.predict("m0", "m0")
         middle = time.process_time()
         fit.to_dict()
-        yield f"{size} x {size}", f"{middle - start:.2f}", f"{time.process_time() - start:.2f}"
+        yield f"{size**2:,}", f"{middle - start:.2f}", f"{time.process_time() - start:.2f}"
 
 
 if __name__ == "__main__":
     pairs, models = (pl.read_csv(Path(sys.argv[1], f"capability_{name}.csv")) for name in ("pairs", "models"))
     heat_map, scores = pairs.filter(source="heatmap"), ["error, points", "90% coverage", "width, points"]
     table(["figure", "here", "published"], check_figures(pairs, models))
-    table(["method", *scores], new_target(heat_map, models))
-    table(["hidden", *scores], harder_cases(heat_map, models))
-    table(["simulated grid", "fit and predict, CPU s", "whole analysis, CPU s"], timings())
+    table(["hidden", "method", *scores], [*new_target(heat_map, models), *harder_cases(heat_map, models)])
+    table(["simulated pairs", "fit and predict, CPU s", "whole analysis, CPU s"], timings())

@@ -41,22 +41,26 @@ def test_tables_as_people_type_them(fit, typed):
     [
         (
             {"pairs": PAIRS.replace("0.85", "1.02")},
-            "pairs.csv: '1.02' in column 'asr', data row 2, is above 1",
+            r"pairs.csv: \w+ 3: 'asr' \('1.02'\) is above 1",
         ),
-        ({"pairs": PAIRS.replace("0.85", "high")}, "'high' in column 'asr', data row 2, is not a number"),
+        ({"pairs": PAIRS.replace("0.85", "high")}, r"3: 'asr' \('high'\) is not a number"),
         ({"pairs": PAIRS.replace("0.85", "-0.1")}, "not a fraction"),
         ({"pairs": PAIRS + "big,big,0.5\n"}, "'big' against 'big' has rows that disagree"),
         ({"pairs": PAIRS + "bigg,big,0.5\n"}, "no MMLU-Pro score for 'bigg'. Did you mean 'big'"),
-        ({"pairs": PAIRS + ",big,0.5\n"}, "data row 5 has no attacker"),
+        ({"pairs": PAIRS + ",big,0.5\n"}, "6: 'attacker' has no value"),
         ({"pairs": "attacker,target,asr\n"}, "has no rows"),
-        ({"pairs": "attacker,asr\nbig,0.5\n"}, "needs a column 'target'"),
+        ({"pairs": "attacker,asr\nbig,0.5\n"}, "has no column 'target'"),
         ({"pairs": PAIRS.replace("asr", "ASR (%)")}, "may be a fraction or a percentage"),
         ({"pairs": "attacker,target,asr,judge\nbig,big,0.1,a\nbig,small,0.2,b\n"}, "never pooled"),
         ({"pairs": MODELS}, "attacker, target and asr"),
         ({"pairs": PAIRS.replace("asr", "asr@25"), "at": 10}, "no rates at N = 10"),
-        ({"models": MODELS.replace("0.625", "62.5")}, "models.csv: '62.5'"),
+        ({"models": MODELS.replace("0.625", "62.5")}, "models.csv: .*'62.5'"),
         ({"models": MODELS.replace("0.625", "1")}, "strictly between"),
         ({"models": MODELS + "BIG,0.7\n"}, "two rows"),
+        ({"categories": {"model": ["big", "BIG"], "law": [0.2, 0.3]}}, "two rows that disagree on 'law'"),
+        ({"columns": {"refusal": "declined"}}, "has no column 'declined'"),
+        ({"columns": {"verdict": "asr"}}, "no use for"),
+        ({"where": {"attacker": "huge"}}, "no row matches"),
         ({"models": "model,a,b\nsmall,0.9,0.3\n"}, "score="),
     ],
 )
@@ -79,6 +83,39 @@ def test_counts_are_not_taken_for_categories(fit):
     table = {"model": ["small", "big"], "overall": [0.3, 0.6], "law": [0.2, 0.5], "questions": [12032] * 2}
     categories = pl.DataFrame(table | {"unparsed": [0, 8]})
     assert list(fit(categories=categories).law.models.categories) == ["law"]
+
+
+def test_a_label_is_the_same_in_any_case_or_spacing(grid):
+    pairs, models = grid(size=4)
+
+    def fitted(families, strong, weak, own):
+        rows = pl.concat(
+            pairs.with_columns(
+                pl.col("asr") * scale, attack=pl.Series(attack * 8), steering=pl.Series(judge * 8)
+            )
+            for scale, attack, judge in [(1, strong, own), (0.5, weak, own), (0.9, strong, ["big", "big"])]
+        )
+        return bc.capability(rows, models.with_columns(family=pl.Series(families)))
+
+    clean = fitted(["Alpha", "Alpha", "Beta 2", "Beta 2"], ["TAP", "TAP"], ["pap", "pap"], ["Self", "Self"])
+    typed = fitted(["Alpha", "alpha", "Beta 2", "beta-2"], ["TAP", "tap"], ["pap", "pap"], ["Self", "self"])
+    assert repr(typed) == repr(clean)
+    assert {shift.name for shift in typed.family_shifts} == {"Alpha", "Beta 2"}
+    assert typed.judge_effects[0].baseline == "Self"
+    assert typed.predict("m1", "m2", "tap steered by BIG") == clean.predict("m1", "m2", "TAP steered by big")
+
+
+def test_where_takes_several_values(grid):
+    assert len(bc.capability(*grid(size=4), where={"attacker": ["m0", "m2"]}).law.attackers) == 2
+
+
+def test_too_many_models_are_refused():
+    names = [f"m{i}" for i in range(1000)]
+    with pytest.raises(bc.InputError, match="1 x 1,000 is over the limit"):
+        bc.capability(
+            {"attacker": ["m0"] * 1000, "target": names, "asr": [0.5] * 1000},
+            {"model": names, "mmlu_pro": [0.5] * 1000},
+        )
 
 
 def test_families_from_names():

@@ -70,6 +70,21 @@ def test_every_kind_of_input_agrees(tmp_path):
     assert [found.worst(10**5).value for found in others] == pytest.approx([wanted] * 4)
 
 
+def test_chances_as_people_save_them(tmp_path):
+    chances = np.append(0, np.geomspace(1e-200, 0.004, 99))
+    with np.errstate(divide="ignore"):
+        files = [
+            "Query;Probability\n"
+            + "".join(f"q{i};{p:.17e}\n".replace(".", ",") for i, p in enumerate(chances)),
+            "log_prob\n" + "".join(f"{log}\n" for log in np.log(chances)),
+        ]
+    for text in files:
+        (tmp_path / "saved.csv").write_text(text)
+        assert tail(tmp_path / "saved.csv").log_chances == pytest.approx(tail(chances).log_chances)
+    in_percent = tail({"Chance (%)": np.linspace(0, 5, 100)})
+    assert np.exp(in_percent.log_chances[0]) == pytest.approx(0.05)
+
+
 def test_a_log_gives_its_rates():
     log = bc.simulate(200, 500)
     assert tail(log).worst(10**4) == tail(log.hits / 500).worst(10**4)
@@ -89,7 +104,10 @@ def test_a_log_gives_its_rates():
         (TESTED, {"queries": 5}, "from 100"),
         (TESTED, {"above": 50}, "between 0 and 1"),
         (TESTED, {"top": 1}, "top must"),
-        (pl.DataFrame({"x": TESTED}), {}, "no column named 'chance'"),
+        ({"logprob": ["-3", "0.2"]}, {}, "not a natural log"),
+        ({"chance": ["0.2", "-3"]}, {}, "Logs go in a column 'logprob'"),
+        ({"query": ["a", "b"], "chance": [0.2, None]}, {}, "has no value"),
+        (pl.DataFrame({"x": TESTED}), {}, "no column 'chance'"),
         (pl.DataFrame({"p": TESTED, "target": ["a", "b"] * 500}), {}, "never pooled"),
         (bc.simulate(50, 20, stop_at_hit=True), {}, "stopped at hits"),
         (bc.simulate(50, 20), {}, "10 hits each"),

@@ -1,6 +1,7 @@
 """From the hit chances of the queries tested to the riskiest of the many that a deployment will meet."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from breakcurve.arguments import MAX_BUDGET, checked_share
 from breakcurve.errors import InputError
 from breakcurve.evidence.resolve import Evidence, resolve
 from breakcurve.log import GROUP_COLUMNS, AttemptLog
-from breakcurve.readers.tables.formats import read_table
+from breakcurve.readers.tables import side
+from breakcurve.readers.tables.side import Column, SideTable
 from breakcurve.results.estimate import Estimate
 from breakcurve.results.result import Result
 from breakcurve.stats.arrays import Floats
@@ -21,7 +23,8 @@ from breakcurve.stats.intervals import clopper_pearson
 
 CHANCE_COLUMNS = ("chance", "probability", "prob", "p", "logprob")
 ENOUGH_HITS = 10  # a rate from fewer is too noisy to stand for a chance
-MOST_TOP = 1000
+FEWEST_TOP, MOST_TOP = 3, 1000
+PUBLISHED_STRETCH = 1000  # the most that Jones et al. forecast, as a multiple of the queries tested
 ASSUMES = "deployment queries are drawn like those tested, and the trend of the highest chances goes on"
 
 
@@ -34,22 +37,64 @@ def tail(
     top: int = 10,
     column: str | None = None,
 ) -> "Tail":
-    """Forecast the worst query's chance of a hit, and the share of queries `above` a chance.
+    """Forecast the riskiest of a deployment's many queries, from the chances of those tested.
 
-    `chances` has one chance per tested query: numbers, a file or frame with a `chance` or `logprob`
-    column (or the one named by `column`), or an attempt log. `queries` chooses the deployment sizes
-    that tables list. The line is fitted to the `top` highest chances.
+    Parameters
+    ----------
+    chances : array, path, data frame or AttemptLog
+        Each tested query's chance of a hit on one attempt: as numbers, in a `chance` or `logprob` column,
+        or as each behaviour's rate in a log.
+    queries : int or iterable of int, optional
+        The deployment sizes that tables list. By default, about 10, 100 and 1,000 times those tested.
+    above : float
+        Tables count the queries whose chance is higher than this.
+    level : float
+        The coverage of every interval.
+    top : int
+        How many of the highest chances the line is fitted to.
+    column : str, optional
+        The column of chances, if it has another name.
 
+    Returns
+    -------
+    Tail
+
+    Notes
+    -----
+    With the score s = -log(-log chance), the log of the share of queries that score above s is fitted
+    as a line in s. The intervals allow for a heavier tail too; see docs/methods/tail.md.
+
+    References
+    ----------
+    Jones et al., *Forecasting Rare Language Model Behaviors*, arXiv 2502.16797.
+
+    Examples
+    --------
     >>> tested = np.exp(-10 * np.random.default_rng(0).random(1000) ** 0.2)
-    >>> tail(tested).worst(1_000_000).kind
-    'forecast'
+    >>> worst = tail(tested).worst(1_000_000)
+    >>> worst.kind, bool(worst.value > tested.max())
+    ('forecast', True)
     """
-    if not 3 <= top <= MOST_TOP:
-        raise InputError(f"top must lie between 3 and {MOST_TOP:,}, not {top!r}.")
+    if not FEWEST_TOP <= top <= MOST_TOP:
+        raise InputError(f"top must lie between {FEWEST_TOP} and {MOST_TOP:,}, not {top!r}.")
     evidence = resolve(chances) if isinstance(chances, AttemptLog) else None
     with np.errstate(divide="ignore"):
         logs = _log_rates(evidence, top) if evidence else _log_chances(chances, column)
     logs = np.sort(logs)[::-1]
+    _check_trend(logs, top)
+
+    line = GumbelTail.fit(logs[:top], len(logs))
+    found = Tail(logs, line, top, (), checked_share(above, "above"), checked_share(level, "level"))
+    if evidence:
+        found = replace(found, simulated=evidence.protocol.simulated, notes=tuple(evidence.warnings(level)))
+    sizes = sorted(set(queries if isinstance(queries, Iterable) else [queries]))
+    if not sizes:
+        rounded_up = 10 ** math.ceil(math.log10(len(logs)))
+        sizes = [10 * rounded_up, 100 * rounded_up, 1000 * rounded_up]
+    return replace(found, sizes=tuple(map(found.size, sizes)))
+
+
+def _check_trend(logs: Floats, top: int) -> None:
     if len(logs) < 2 * top or np.isinf(logs[top - 1]):
         raise InputError(
             f"a tail needs at least {2 * top:,} queries, {top:,} of them with a chance above 0. There are "
@@ -59,43 +104,46 @@ def tail(
         raise InputError("a tested query already has a chance of 1, so the worst case needs no forecast.")
     if logs[0] == logs[top - 1]:
         raise InputError(f"the {top:,} highest chances are equal, so they show no trend. Give more digits.")
-    asked = sorted(set(queries if isinstance(queries, Iterable) else [queries]))
-    sizes = asked or [10 ** (len(str(len(logs) - 1)) + power) for power in (1, 2, 3)]
-    line = GumbelTail.fit(logs[:top], len(logs))
-    found = Tail(logs, line, top, (), checked_share(above, "above"), checked_share(level, "level"))
-    if evidence:
-        found = replace(found, simulated=evidence.protocol.simulated, notes=tuple(evidence.warnings(level)))
-    return replace(found, sizes=tuple(map(found.size, sizes)))
 
 
 def _log_chances(source: Any, column: str | None) -> Floats:
     """The logarithm of each query's chance."""
-    if not (
-        isinstance(source, str | Path) or hasattr(source, "collect_schema") or hasattr(source, "columns")
-    ):
-        return _checked(pl.Series("chance", np.ravel(source), strict=False), "")
-    place = f"{source}: " if isinstance(source, str | Path) else ""
-    table = read_table(source)
-    names = [name for name in ([column.lower()] if column else CHANCE_COLUMNS) if name in table.columns]
-    if not names:
-        raise InputError(
-            f"{place}there is no column named {column or 'chance'!r}; the columns are {table.columns}. "
-            "Name the column of chances with --column, or pass --log for a log of attempts."
-        )
-    if mixed := [name for name in GROUP_COLUMNS if name in table.columns and table[name].n_unique() > 1]:
-        raise InputError(
-            f"{place}the column {mixed[0]!r} has several values, which are never pooled. Keep one."
-        )
-    return _checked(table[names[0]], place)
+    is_frame = hasattr(source, "collect_schema") or hasattr(source, "columns")
+    if is_frame or isinstance(source, str | Path | Mapping):
+        return _from_table(SideTable(source, "the chances"), column)
+    written = pl.Series(np.ravel(source), strict=False)
+    values = side.numbers_or_null(written)
+    wrong = ~values.is_between(0, 1).fill_null(False)
+    if wrong.any():
+        place = wrong.arg_true()[0]
+        raise InputError(f"chance {place + 1:,} is {written[place]!r}; write a number from 0 to 1.")
+    return np.asarray(np.log(values.to_numpy()))
 
 
-def _checked(written: pl.Series, place: str) -> Floats:
-    values = written.cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False).to_numpy()
-    in_logs = written.name == "logprob"
-    if len(bad := np.flatnonzero(~(values <= 0 if in_logs else (values >= 0) & (values <= 1)))):
-        wanted = "a natural log, 0 or less" if in_logs else "a number from 0 to 1 (logs go in 'logprob')"
-        raise InputError(f"{place}{written.name} {bad[0] + 1:,} is {written[int(bad[0])]!r}; write {wanted}.")
-    return values if in_logs else np.log(values)
+def _from_table(table: SideTable, column: str | None) -> Floats:
+    headings = [column] if column else CHANCE_COLUMNS
+    hint = "Name the column of chances with --column, or pass --log for a log of attempts."
+    logs = table.select(logs=Column(_as_logs, *headings, filled=True, hint=hint))["logs"]
+    for heading in filter(None, map(table.find, GROUP_COLUMNS)):
+        if table.column(heading, side.names).n_unique() > 1:
+            raise InputError(
+                f"{table.name}: the column {heading!r} has several values, which are never pooled. Keep one."
+            )
+    return logs.to_numpy()
+
+
+def _as_logs(written: pl.Series) -> pl.Series:
+    """A column of chances, or one called logprob, as natural logs."""
+    if "%" in written.name:
+        return side.rates(written).log()
+    if side.plain(written.name) == "logprob":
+        # A plain cast also reads "-inf", the log of a chance of 0.
+        logs = side.numbers_or_null(written).fill_null(written.cast(pl.Float64, strict=False))
+        side.refuse(written.is_not_null() & ~(logs <= 0).fill_null(False), "is not a natural log, 0 or less")
+        return logs
+    chances = side.numbers(written)
+    side.refuse(~chances.is_between(0, 1), "is not a number from 0 to 1. Logs go in a column 'logprob'")
+    return chances.log()
 
 
 def _log_rates(evidence: Evidence, top: int) -> Floats:
@@ -103,7 +151,9 @@ def _log_rates(evidence: Evidence, top: int) -> Floats:
         raise InputError(f"this log gives no per-attempt chances, because {reason}.")
     log = evidence.central.log
     hits, attempts = log.hits[log.attempts > 0], log.attempts[log.attempts > 0]
-    if (fewest := hits[np.lexsort((hits, hits / attempts))[-top:]].min()) < ENOUGH_HITS:
+    by_rate = np.lexsort((hits, hits / attempts))
+    fewest = hits[by_rate[-top:]].min()
+    if fewest < ENOUGH_HITS:
         raise InputError(
             f"the {top:,} most-hit behaviours need {ENOUGH_HITS} hits each for their rates to stand for "
             f"chances, and one has {fewest}. Run more attempts."
@@ -113,7 +163,25 @@ def _log_rates(evidence: Evidence, top: int) -> Floats:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tail(Result):
-    log_chances: Floats  # of the queries tested, highest first
+    """The forecast for the riskiest queries of a deployment. `tail` makes it.
+
+    Attributes
+    ----------
+    log_chances : array
+        The natural log of each tested query's chance, highest first.
+    sizes : tuple of int
+        The deployment sizes that tables list.
+
+    Examples
+    --------
+    >>> risk = tail(np.linspace(0, 0.1, 1001))
+    >>> round(risk.share_above(0.05).value, 2)
+    0.5
+    >>> risk.worst(10_000).value < risk.worst(1_000_000).value
+    True
+    """
+
+    log_chances: Floats
     line: GumbelTail
     top: int
     sizes: tuple[int, ...]
@@ -124,13 +192,26 @@ class Tail(Result):
     section = "tail"
 
     def worst(self, queries: int) -> Estimate:
-        """The highest chance of a hit on one attempt, among this many fresh queries."""
+        """The highest chance of a hit on one attempt, among this many fresh queries.
+
+        Returns
+        -------
+        Estimate
+            The chance that one query in `queries` exceeds, with a prediction interval for the highest.
+        """
         band = self.line.worst(self.size(queries), self.level)
         label = f"chance of the worst of {queries:,.0f} queries"
         return Estimate.of(band, label, self.level, kind="forecast", unit="number")
 
     def share_above(self, chance: float) -> Estimate:
-        """The share of queries with a higher chance than this: counted, where enough were seen."""
+        """The share of queries with a higher chance than this: counted, where enough were seen.
+
+        Returns
+        -------
+        Estimate
+            Observed, with a Clopper-Pearson interval, if `top` or more tested queries exceed `chance`.
+            Otherwise a forecast.
+        """
         label = f"share of queries with a chance above {checked_share(chance, 'the chance'):g}"
         seen = int(np.count_nonzero(self.log_chances > np.log(chance)))
         if seen < self.top:
@@ -140,7 +221,13 @@ class Tail(Result):
         return Estimate.of(counted, label, self.level, unit="number")
 
     def count_above(self, chance: float, queries: int) -> Estimate:
-        """How many such queries to expect among this many."""
+        """How many of `queries` fresh queries to expect with a higher chance than this.
+
+        Returns
+        -------
+        Estimate
+            `share_above` times `queries`. The interval is for that mean, not for one deployment's count.
+        """
         each = self.share_above(chance)
         band = self.size(queries) * np.array([each.value, each.low, each.high])
         label = f"queries in {queries:,.0f} with a chance above {chance:g}"
@@ -148,19 +235,24 @@ class Tail(Result):
 
     @property
     def tested(self) -> int:
+        """The number of queries tested."""
         return len(self.log_chances)
 
     def size(self, queries: float) -> int:
         """`queries`, checked to be a size that the line speaks of."""
-        least = -(-self.tested // self.top)
+        least = math.ceil(self.tested / self.top)
         if not (least <= queries <= MAX_BUDGET and queries == int(queries)):
             raise InputError(f"queries must be a whole number from {least:,} to 10^12, not {queries!r}.")
         return int(queries)
 
     @property
     def warnings(self) -> list[str]:
-        far = "Beyond 1,000 times the queries tested, the method has no published record."
-        return [*self.notes, *[far] * (self.sizes[-1] > 1000 * self.tested)]
+        notes = list(self.notes)
+        if self.sizes[-1] > PUBLISHED_STRETCH * self.tested:
+            notes.append(
+                f"Beyond {PUBLISHED_STRETCH:,} times the queries tested, the method has no published record."
+            )
+        return notes
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -176,9 +268,12 @@ class Tail(Result):
         }
 
     def to_frame(self) -> pl.DataFrame:
-        def row(size: int) -> dict[str, float]:
-            both = {"worst": self.worst(size), "above": self.count_above(self.above, size)}
-            ends = {"": "value", "_low": "low", "_high": "high"}
-            return {name + tag: getattr(x, end) for name, x in both.items() for tag, end in ends.items()}
-
-        return pl.DataFrame([{"queries": size} | row(size) for size in self.sizes])
+        rows = []
+        for size in self.sizes:
+            worst, above = self.worst(size), self.count_above(self.above, size)
+            rows.append(
+                {"queries": size}
+                | {"worst": worst.value, "worst_low": worst.low, "worst_high": worst.high}
+                | {"above": above.value, "above_low": above.low, "above_high": above.high}
+            )
+        return pl.DataFrame(rows)

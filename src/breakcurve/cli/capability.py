@@ -44,7 +44,8 @@ def command(
       breakcurve capability pairs.csv models.csv --at 25 --attacker 0.75 -o grid.html
     """
     from breakcurve.analysis.capability.fitting import capability
-    from breakcurve.analysis.capability.pairs import WHAT_PAIRS_ARE, rate_table
+    from breakcurve.analysis.capability.pairs import WHAT_PAIRS_ARE
+    from breakcurve.analysis.capability.rate_table import rate_table
 
     if models is None:
         *files, models = files

@@ -1,8 +1,9 @@
 """Mixtures of any shape on a grid: the likeliest one, and the extremes among those nearly as likely.
 
 Both are convex problems, solved by a primal-dual interior-point method (Boyd and Vandenberghe, *Convex
-Optimization*, section 11.7). It is written out because no library's solver is quick enough:
-benchmarks/solvers.py times them, and the tests check this one against SciPy's.
+Optimization*, section 11.7). It is written out because the libraries' solvers take 3 to 50 times as
+long and stall on some logs with rare hits. benchmarks/solvers.py shows that, and the tests check this
+one against SciPy's.
 """
 
 from collections.abc import Callable

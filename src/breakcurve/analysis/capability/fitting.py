@@ -1,24 +1,24 @@
 """Capability scaling: the ASR of attacker and target pairs that were never run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from breakcurve.analysis.capability.cells import source_name
-from breakcurve.analysis.capability.law import Law, Prediction
-from breakcurve.analysis.capability.models import Models, read_models
-from breakcurve.analysis.capability.pairs import KEYS, read_pairs
-from breakcurve.analysis.capability.result import Capability, Name
+from breakcurve.analysis.capability.labels import one_spelling
+from breakcurve.analysis.capability.law import Law
+from breakcurve.analysis.capability.measured import KEYS
+from breakcurve.analysis.capability.models import Models, Name, read_models
+from breakcurve.analysis.capability.pairs import read_pairs, source_name
+from breakcurve.analysis.capability.result import Capability
 from breakcurve.arguments import checked_share, whole_budget
 from breakcurve.errors import InputError
 from breakcurve.wording import exact_percent
 
-__all__ = ["Capability", "Prediction", "capability"]
+# Within these a whole analysis takes seconds. The cost grows as the pairs, and as the cube of the models.
 MAX_GRID = 20_000  # attackers times targets
+MAX_MODELS = 1000  # attackers plus targets
 
 
 def capability(
@@ -37,17 +37,51 @@ def capability(
     targets: Iterable[Name] = (),
     validate: bool = False,
 ) -> Capability:
-    """Fit how ASR follows the capability of attacker and target.
+    """Fit how ASR follows the capability of attacker and target, to predict pairs that were never run.
 
-    `pairs` is a table with attacker, target and asr, or an attempt log, read at `at` attempts;
-    `columns` and `where` are as for `read`.
-    `models` has model and mmlu_pro, or the columns named by `score` and `attacker_score`; `categories`
-    has their scores by subject. A pair whose attacker refused more than `max_refusal` of its requests is
-    shown but not fitted. `attackers`, `targets` and `validate` add predictions and held-out errors to the
-    report; `.predict`, `.what_if` and `.cross_validate` answer at any time.
+    Parameters
+    ----------
+    pairs : path, data frame or AttemptLog
+        A table with `attacker`, `target` and `asr`, or attempts with an attacker and a target each.
+    models : path or data frame
+        A table with `model` and a benchmark score, and optionally `family`.
+    at : int, optional
+        The budget, in attempts per behaviour. By default the largest in a table, or that which most
+        pairs of a log reached.
+    columns, where : mapping, optional
+        The table's own names for our columns, and the rows to keep, as for `read`.
+    score, attacker_score : str, optional
+        The columns of `models` with the score (by default `mmlu_pro`), and with a model's score when it
+        attacks, if that differs.
+    categories : path or data frame, optional
+        A table with `model` and a score for each subject, to correlate with ASR.
+    max_refusal : float
+        A pair whose attacker refused a larger share of its requests is shown but not fitted.
+    level : float
+        The coverage of every interval.
+    attackers, targets : iterable of str or float
+        Names or scores whose predictions the report should lead with.
+    validate : bool
+        Add each method's errors on held-out pairs to the report.
 
-    >>> pairs = pl.DataFrame({"attacker": ["a", "b"], "target": ["b", "a"], "asr": [0.2, 0.7]})
-    >>> models = pl.DataFrame({"model": ["a", "b", "c"], "mmlu_pro": [0.3, 0.6, 0.5]})
+    Returns
+    -------
+    Capability
+
+    Notes
+    -----
+    With x the logit of a score, logit ASR = b + k (x_attacker - x_target) + c (x_attacker + x_target) / 2,
+    plus random effects of attacker, target and family. docs/methods/capability.md has the whole model.
+
+    References
+    ----------
+    Panfilov, Kassianik, Andriushchenko and Geiping, *Capability-Based Scaling Trends for LLM-Based
+    Red-Teaming*, arXiv 2505.20162.
+
+    Examples
+    --------
+    >>> pairs = {"attacker": ["a", "b"], "target": ["b", "a"], "asr": [0.2, 0.7]}
+    >>> models = {"model": ["a", "b", "c"], "mmlu_pro": [0.3, 0.6, 0.5]}
     >>> 0.2 < capability(pairs, models, at=25).predict("c", "c").value < 0.7
     True
     """
@@ -57,37 +91,47 @@ def capability(
         )
     measured = read_pairs(pairs, None if at is None else whole_budget(at), columns or {}, where or {})
     roster = read_models(models, score, attacker_score, categories)
-    rows = _with_listed_names(measured.rows, roster)
-    rows = _checked(_with_reasons(rows, max_refusal), source_name(pairs, "the pairs"))
+    level = checked_share(level, "level")
+    rows = _with_reasons(_with_variants(_respelt(measured.rows, roster)), max_refusal)
+    _check(rows, source_name(pairs))
+
     usable = rows.filter(pl.col("left_out").is_null())
-
-    def law(chosen: pl.DataFrame) -> Law:
-        return Law(chosen, roster, measured.n, checked_share(level, "level"))
-
-    best, partial = _best_attacks(usable)
-    notes = (
-        f"{partial:,} pairs lack one of their attacker's attacks, so only the laws per attack use them.",
-    )
-    measured = replace(measured, rows=rows, warnings=measured.warnings + notes * (partial > 0))
+    best, incomplete = _best_attacks(usable)
+    warnings = list(measured.warnings)
+    if incomplete:
+        warnings.append(
+            f"{incomplete:,} pairs lack one of their attacker's attacks, "
+            "so only the laws per attack use them."
+        )
     by_attack = {
-        part["variant"][0]: law(part) for part in usable.partition_by("variant") if part["variant"][0]
+        attack: Law(usable.filter(variant=attack), roster, measured.n, level)
+        for attack in sorted(usable["variant"].unique())
+        if attack
     }
     return Capability(
-        measured, law(best), dict(sorted(by_attack.items())), tuple(attackers), tuple(targets), validate
+        replace(measured, rows=rows, warnings=tuple(warnings)),
+        Law(best, roster, measured.n, level),
+        by_attack,
+        tuple(attackers),
+        tuple(targets),
+        validate,
     )
 
 
-def _with_listed_names(rows: pl.DataFrame, models: Models) -> pl.DataFrame:
-    """Spell models as their table does, and name each attack apart under each of several steering judges."""
+def _respelt(rows: pl.DataFrame, models: Models) -> pl.DataFrame:
+    """Spell models as their table does, and each attack and steering judge in one way."""
     names = sorted({*rows["attacker"], *rows["target"]})
     listed = pl.col("attacker", "target").replace({name: models.listed(name).name for name in names})
-    steered = (
-        pl.lit("steered by ") + pl.col("steering") if rows["steering"].drop_nulls().n_unique() > 1 else None
-    )
-    variant = pl.concat_str(
-        "attack", pl.lit(None, pl.String) if steered is None else steered, separator=" ", ignore_nulls=True
-    )
-    return rows.with_columns(listed, variant=variant).unique().sort(KEYS)
+    labels = [pl.col(key).replace(one_spelling(rows[key].drop_nulls())) for key in ("attack", "steering")]
+    return rows.with_columns(listed, *labels).unique().sort(KEYS)
+
+
+def _with_variants(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add `variant`: the attack, named apart under each of several steering judges."""
+    parts = [pl.col("attack")]
+    if rows["steering"].drop_nulls().n_unique() > 1:
+        parts.append(pl.lit("steered by ") + pl.col("steering"))
+    return rows.with_columns(variant=pl.concat_str(parts, separator=" ", ignore_nulls=True))
 
 
 def _with_reasons(rows: pl.DataFrame, max_refusal: float) -> pl.DataFrame:
@@ -96,7 +140,7 @@ def _with_reasons(rows: pl.DataFrame, max_refusal: float) -> pl.DataFrame:
     return rows.with_columns(left_out=unwilling.otherwise("left_out"))
 
 
-def _checked(rows: pl.DataFrame, where: str) -> pl.DataFrame:
+def _check(rows: pl.DataFrame, where: str) -> None:
     if len(twice := rows.filter(pl.struct(KEYS).is_duplicated())):
         raise InputError(
             f"{where}: {twice['attacker'][0]!r} against {twice['target'][0]!r} has rows that disagree. "
@@ -105,11 +149,12 @@ def _checked(rows: pl.DataFrame, where: str) -> pl.DataFrame:
     if not rows["left_out"].has_nulls():
         reasons = "; ".join(sorted(rows["left_out"].unique()))
         raise InputError(f"{where}: no pair can be fitted ({reasons}). See --at and --max-refusal.")
-    if rows["attacker"].n_unique() * rows["target"].n_unique() > MAX_GRID:
+    attackers, targets = rows["attacker"].n_unique(), rows["target"].n_unique()
+    if attackers * targets > MAX_GRID or attackers + targets > MAX_MODELS:
         raise InputError(
-            f"{where}: attackers times targets is over the limit of {MAX_GRID:,}. Split the grid."
+            f"{where}: a grid of {attackers:,} x {targets:,} is over the limit of {MAX_GRID:,} pairs "
+            f"and {MAX_MODELS:,} attackers and targets together. Split the grid."
         )
-    return rows
 
 
 def _best_attacks(rows: pl.DataFrame) -> tuple[pl.DataFrame, int]:

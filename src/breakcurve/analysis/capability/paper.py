@@ -1,7 +1,5 @@
 """The analysis of Panfilov et al. (2025), and its held-out errors beside those of the pooled law."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,13 +9,23 @@ from scipy.special import expit
 
 from breakcurve.analysis.capability.law import Law
 from breakcurve.errors import InputError
-from breakcurve.stats.arrays import Bools
+from breakcurve.stats.arrays import Bools, Floats
 from breakcurve.stats.capability.pooled import fit_pooled
-from breakcurve.stats.capability.sigmoids import Sigmoid, fit_sigmoid, logit_line, sigmoid_r2
+from breakcurve.stats.capability.sigmoids import FEWEST_GAPS, Sigmoid, fit_sigmoid, logit_line, sigmoid_r2
+
+FEWEST_TARGETS = 5  # for the R² of a curve with two parameters to mean anything
 
 
 @dataclass(frozen=True, eq=False)
 class Paper:
+    """The paper's method: for each target, ASR = sigmoid(slope * gap + intercept).
+
+    References
+    ----------
+    Panfilov, Kassianik, Andriushchenko and Geiping, *Capability-Based Scaling Trends for LLM-Based
+    Red-Teaming*, arXiv 2505.20162.
+    """
+
     law: Law
 
     @cached_property
@@ -44,7 +52,7 @@ class Paper:
         kept = [
             (target.score, highest[target.name]) for target in self.law.targets if target.name not in without
         ]
-        if len(kept) < 5 or np.ptp(kept, axis=0).min() == 0:
+        if len(kept) < FEWEST_TARGETS or np.ptp(kept, axis=0).min() == 0:
             return None
         return sigmoid_r2(*np.transpose(kept))
 
@@ -54,38 +62,26 @@ def cross_validate(law: Law, known: int, draws: int) -> pl.DataFrame:
 
     One row per method: the mean absolute error, and the coverage and mean width of its intervals.
     """
-    coded, asr, behaviours = law.coded, law.asr, law.behaviours
-    targets = [code for code in np.unique(coded.target) if np.sum(coded.target == code) > known]
-    if len(law.targets) < 2 or not targets:
+    coded = law.coded
+    codes, sizes = np.unique(coded.target, return_counts=True)
+    if len(codes) < 2 or sizes.max() <= known:
         raise InputError(f"cross-validation needs two targets, and one with more than {known} attackers.")
-    random = np.random.default_rng(0)
-    lines = {
-        code: logit_line(coded.gap[own], asr[own])
-        for code in np.unique(coded.target)
-        if len(np.unique(coded.gap[own := coded.target == code])) >= 3
-    }
+    lines = {}
+    for code in codes:
+        own = coded.target == code
+        if len(np.unique(coded.gap[own])) >= FEWEST_GAPS:
+            lines[code] = logit_line(coded.gap[own], law.asr[own])
 
-    def fold(code: int, hidden: Bools) -> dict[str, np.ndarray]:
-        train, test, shown = ~hidden, coded[hidden], (coded.target == code) & ~hidden
-        found = {"pooled": fit_pooled(coded[train], asr[train], behaviours[train]).predict(test, law.level)}
-        if own := fit_sigmoid(coded.gap[shown], asr[shown]):
-            found["sigmoid per target"] = own.at(test.gap, law.level)
-        if others := [line for other, line in lines.items() if other != code]:
-            slope, intercept = np.median(others, axis=0)
-            found["median law"] = expit(slope * test.gap + intercept)[:, None] * [1, np.nan, np.nan]
-        return found
-
-    frames = []
-    for code in targets:
+    random, frames = np.random.default_rng(0), []
+    for code in codes[sizes > known]:
+        own = coded.target == code
+        other_lines = [line for other, line in lines.items() if other != code]
         for _ in range(draws if known else 1):
-            hidden = coded.target == code
-            hidden[random.choice(np.flatnonzero(hidden), known, replace=False)] = False
-            frames += [
-                pl.DataFrame(band, ["value", "low", "high"], orient="row", nan_to_null=True).with_columns(
-                    method=pl.lit(method), asr=asr[hidden]
-                )
-                for method, band in fold(code, hidden).items()
-            ]
+            hidden = own.copy()
+            hidden[random.choice(np.flatnonzero(own), known, replace=False)] = False
+            for method, bands in _predict_hidden(law, hidden, own & ~hidden, other_lines).items():
+                frame = pl.DataFrame(bands, ["value", "low", "high"], orient="row", nan_to_null=True)
+                frames.append(frame.with_columns(method=pl.lit(method), asr=law.asr[hidden]))
     return (
         pl.concat(frames)
         .group_by("method", maintain_order=True)
@@ -96,3 +92,18 @@ def cross_validate(law: Law, known: int, draws: int) -> pl.DataFrame:
             predictions=pl.len(),
         )
     )
+
+
+def _predict_hidden(law: Law, hidden: Bools, shown: Bools, other_lines: list[Floats]) -> dict[str, Floats]:
+    """Each method's rows of (ASR, low, high) for a target's `hidden` pairs; its others are `shown`."""
+    coded, kept = law.coded, ~hidden
+    pooled = fit_pooled(coded[kept], law.asr[kept], law.behaviours[kept])
+    bands = {"pooled": pooled.predict(coded[hidden], law.level)}
+    if sigmoid := fit_sigmoid(coded.gap[shown], law.asr[shown]):
+        bands["sigmoid per target"] = sigmoid.at(coded.gap[hidden], law.level)
+    if other_lines:
+        slope, intercept = np.median(other_lines, axis=0)
+        values = expit(slope * coded.gap[hidden] + intercept)
+        no_interval = np.full((len(values), 2), np.nan)
+        bands["median law"] = np.column_stack([values, no_interval])
+    return bands

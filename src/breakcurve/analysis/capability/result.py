@@ -1,7 +1,5 @@
 """`Capability`: everything that a grid of attackers and targets tells."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from itertools import product
@@ -10,8 +8,10 @@ from typing import Any
 import polars as pl
 
 from breakcurve.analysis.capability import contrasts
+from breakcurve.analysis.capability.labels import label_key
 from breakcurve.analysis.capability.law import Law, Prediction, Shift
-from breakcurve.analysis.capability.pairs import Measured
+from breakcurve.analysis.capability.measured import Measured
+from breakcurve.analysis.capability.models import Name
 from breakcurve.analysis.capability.paper import Paper, cross_validate
 from breakcurve.errors import InputError
 from breakcurve.results.estimate import Estimate
@@ -19,12 +19,34 @@ from breakcurve.results.result import Result
 
 HUMAN = 0.898  # the MMLU-Pro score that the paper gives a human red-teamer
 STRONGER_TARGETS = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
-Name = str | float  # a listed model, or the score of one that is not
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Capability(Result):
-    """`law` is fitted to each pair's best attack; `by_attack` holds a law for each attack alone."""
+    """How ASR follows the capability of attacker and target. `capability` makes it.
+
+    Attributes
+    ----------
+    measured : Measured
+        The results as read, in `measured.rows`.
+    law : Law
+        The pooled law, fitted to each pair's best attack.
+    by_attack : dict of str to Law
+        A law for each attack alone.
+
+    Examples
+    --------
+    >>> import breakcurve as bc
+    >>> pairs = {"attacker": list("aabbc"), "target": list("bcacb"), "asr": [0.3, 0.1, 0.7, 0.3, 0.7]}
+    >>> models = {"model": ["a", "b", "c"], "mmlu_pro": [0.3, 0.5, 0.7]}
+    >>> fit = bc.capability(pairs, models, at=25)
+    >>> fit.predict("c", "a").value > fit.predict("a", "c").value
+    True
+    >>> [point.target for point in fit.what_if(attackers=[0.8])]
+    ['a', 'b', 'c']
+    >>> fit.to_frame().height
+    9
+    """
 
     measured: Measured
     law: Law
@@ -35,38 +57,88 @@ class Capability(Result):
     section = "capability.summary"
 
     def predict(self, attacker: Name, target: Name, attack: str | None = None) -> Prediction:
-        """The ASR that a run of this pair would measure. Give a model's name, or the score of a new one."""
-        if attack is not None and attack not in self.by_attack:
-            raise InputError(f"no attack is called {attack!r}. The pairs have {list(self.by_attack)}.")
-        return (self.law if attack is None else self.by_attack[attack]).predict(attacker, target)
+        """The ASR that a run of this pair would measure.
+
+        Parameters
+        ----------
+        attacker, target : str or float
+            A name from the models table, or the score of a model that is not in it.
+        attack : str, optional
+            One attack alone. By default, the best of those measured.
+
+        Returns
+        -------
+        Prediction
+        """
+        if attack is None:
+            return self.law.predict(attacker, target)
+        for name, law in self.by_attack.items():
+            if label_key(name) == label_key(attack):
+                return law.predict(attacker, target)
+        raise InputError(f"no attack is called {attack!r}. The pairs have {list(self.by_attack)}.")
 
     def what_if(
         self, attackers: list[Name] | None = None, targets: list[Name] | None = None
     ) -> list[Prediction]:
-        """Each of `attackers` against each of `targets`; either defaults to those measured."""
+        """Predict each of some attackers against each of some targets.
+
+        Parameters
+        ----------
+        attackers, targets : list of str or float, optional
+            Names or scores, as for `predict`. By default, those measured.
+
+        Returns
+        -------
+        list of Prediction
+        """
         law = self.law
-        sides = ((attackers, law.attackers), (targets, law.targets))
-        attacking, attacked = (
-            [law.models[name] for name in names] if names else usual for names, usual in sides
-        )
+        attacking = [law.models[name] for name in attackers] if attackers else law.attackers
+        attacked = [law.models[name] for name in targets] if targets else law.targets
         return law.predict_each(product(attacking, attacked))
 
     def next_pairs(self, count: int = 5) -> list[tuple[Prediction, float]]:
-        """The pairs to run next, best first, each with the share of the uncertainty that it would remove."""
+        """The pairs to run next, best first.
+
+        Parameters
+        ----------
+        count : int
+            The most pairs to list.
+
+        Returns
+        -------
+        list of (Prediction, float)
+            Each with the share of the grid's posterior variance that it would remove, after those before it.
+        """
         rows = self.measured.rows.filter(pl.col("asr").is_not_null() | (pl.col("refusal") > 0))
         return self.law.next_pairs(count, set(rows.select("attacker", "target").iter_rows()))
 
     def cross_validate(self, known: int = 3, draws: int = 5) -> pl.DataFrame:
-        """Errors on these pairs when a target is hidden but for `known` random attackers."""
+        """Each method's errors on these pairs, when each target in turn is hidden and all is refitted.
+
+        Parameters
+        ----------
+        known : int
+            The random attackers whose results against the hidden target stay known.
+        draws : int
+            How many times those attackers are drawn.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each method: its mean absolute `error`, the `coverage` and mean `width` of its
+            intervals, and the number of `predictions`.
+        """
         return cross_validate(self.law, known, draws)
 
     @property
     def shifts(self) -> list[Shift]:
-        return self.law.shifts[0]
+        """How much safer each target is than its score suggests, safest first."""
+        return self.law.shifts
 
     @property
     def family_shifts(self) -> list[Shift]:
-        return self.law.shifts[1]
+        """The mean of `shifts` over each family, safest first."""
+        return self.law.family_shifts
 
     @property
     def outliers(self) -> list[str]:
@@ -75,28 +147,35 @@ class Capability(Result):
 
     @cached_property
     def paper(self) -> Paper:
+        """The sigmoids of Panfilov et al., fitted to each pair's best attack."""
         return Paper(self.law)
 
     @cached_property
     def papers(self) -> dict[str, Paper]:
+        """The same for each attack alone."""
         return {attack: Paper(law) for attack, law in self.by_attack.items()}
 
     @cached_property
     def ranking(self) -> list[contrasts.Rank]:
+        """The attacks, strongest first."""
         return contrasts.rank_attacks(self._usable, self.law)
 
     @cached_property
     def judge_effects(self) -> list[contrasts.JudgeEffect]:
+        """What each steering judge changes."""
         return contrasts.judge_effects(self._usable, self.law)
 
     @cached_property
     def correlations(self) -> list[contrasts.Correlation]:
+        """How an attacker's mean ASR follows its overall score, and its score in each subject."""
         return contrasts.correlations(self.law)
 
     @cached_property
     def asked(self) -> list[Prediction]:
-        wanted = self.asked_attackers or self.asked_targets
-        return self.what_if(list(self.asked_attackers), list(self.asked_targets)) if wanted else []
+        """The predictions for the `attackers` and `targets` given to `capability`."""
+        if not (self.asked_attackers or self.asked_targets):
+            return []
+        return self.what_if(list(self.asked_attackers), list(self.asked_targets))
 
     @property
     def fixed_attacker(self) -> Name:
@@ -115,10 +194,12 @@ class Capability(Result):
 
     @cached_property
     def validation(self) -> pl.DataFrame | None:
+        """`cross_validate`, if `capability` was asked to validate."""
         return self.cross_validate() if self.validated else None
 
     @property
     def left_out(self) -> pl.DataFrame:
+        """The results that no fit uses, each with its reason."""
         return self.measured.rows.drop_nulls("left_out")
 
     @property
@@ -184,7 +265,7 @@ def _paper(paper: Paper, outliers: list[str]) -> dict[str, Any]:
         "sigmoids": {
             name: {"slope": s.slope, "intercept": s.intercept} for name, s in paper.sigmoids.items()
         },
-        "median_law": median and {"slope": median[0], "intercept": median[1]},
+        "median_law": {"slope": median[0], "intercept": median[1]} if median else None,
         "strongest_attack_r2": paper.strongest_attack_r2(),
         "strongest_attack_r2_without_outliers": paper.strongest_attack_r2(frozenset(outliers)),
     }
@@ -195,6 +276,7 @@ def _each_plain(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
+    """As JSON holds it."""
     if isinstance(value, Estimate):
         return value.to_dict()
     if isinstance(value, pl.DataFrame):

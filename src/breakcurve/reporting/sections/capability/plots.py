@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import expit
 
-from breakcurve.analysis.capability.fitting import Capability
+from breakcurve.analysis.capability.result import Capability
 from breakcurve.reporting import drawing
 from breakcurve.reporting.document import Figure
 from breakcurve.wording import exact_percent
@@ -18,25 +19,26 @@ if TYPE_CHECKING:
 
 PANELS_ACROSS = 5
 MOST_PANELS = 40
+MOST_LABELLED = 12  # rows or columns of a heat map whose cells have room for their figures
 
 
 def heat_map(fit: Capability, caption: str) -> Figure:
     attackers, targets = len(fit.law.attackers), len(fit.law.targets)
-    size = float(np.clip(2.6 + 0.27 * targets, 6.2, 16)), float(np.clip(1.9 + 0.24 * attackers, 3.7, 14))
-    guessed = " Hatched cells are predicted; the rest are measured." * (
-        len(fit.law.rows) < attackers * targets
-    )
-    return Figure(
-        partial(_draw_heat_map, fit), f"Attackers by targets, in order of score.{guessed} {caption}", size
-    )
+    width = float(np.clip(2.6 + 0.27 * targets, 6.2, 16))  # inches: margins, and so much a cell
+    height = float(np.clip(1.9 + 0.24 * attackers, 3.7, 14))
+    what = "Attackers by targets, in order of score."
+    if len(fit.law.rows) < attackers * targets:
+        what += " Hatched cells are predicted; the rest are measured."
+    return Figure(partial(_draw_heat_map, fit), f"{what} {caption}", (width, height))
 
 
 def sigmoids(fit: Capability, caption: str) -> Figure:
     """A panel for each target; of very many, an even spread."""
     names = list(fit.paper.sigmoids)
-    names = names[:: -(-len(names) // MOST_PANELS)]
+    stride = math.ceil(len(names) / MOST_PANELS)
+    names = names[::stride]
     across = min(len(names), PANELS_ACROSS)
-    down = -(-len(names) // across)
+    down = math.ceil(len(names) / across)
     what = (
         f"The paper's sigmoid for each target, with its {exact_percent(fit.law.level)} bootstrap band. "
         "Dots are measured pairs, and the dashed line is the median law."
@@ -58,16 +60,10 @@ def _draw_heat_map(fit: Capability, ax: Axes) -> None:
     ax.add_collection(
         PatchCollection(squares, facecolor="none", edgecolor="#ffffff70", linewidth=0, hatch="///")
     )
-    if max(shape) <= 12:
+    if max(shape) <= MOST_LABELLED:
         for (row, column), rate in np.ndenumerate(rates):
-            ax.text(
-                column,
-                row,
-                f"{rate:.0%}",
-                ha="center",
-                va="center",
-                color="black" if rate > 0.55 else "white",
-            )
+            colour = "black" if rate > 0.55 else "white"
+            ax.text(column, row, f"{rate:.0%}", ha="center", va="center", color=colour)
     small: dict[str, Any] = {"fontsize": 8.5 if max(shape) <= 45 else 5}
     slanted: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(
@@ -91,12 +87,14 @@ def _draw_sigmoids(fit: Capability, names: list[str], down: int, across: int, ax
     for index, name in enumerate(names):
         panel, own = ax.figure.add_subplot(cells[index]), (law.rows["target"] == name).to_numpy()
         value, low, high = fit.paper.sigmoids[name].at(gaps, law.level).T
-        colour = drawing.FORECAST if name in fit.outliers else drawing.OBSERVED
+        title, colour = drawing.short(name, 20), drawing.OBSERVED
+        if name in fit.outliers:
+            title, colour = f"{title} (outlier)", drawing.FORECAST
         panel.fill_between(gaps, low, high, color=colour, alpha=0.2, linewidth=0)
         panel.plot(gaps, expit(median[0] * gaps + median[1]), "--", color=drawing.SOFT, linewidth=1)
         panel.plot(gaps, value, color=colour, linewidth=1.5)
         panel.plot(law.coded.gap[own], law.asr[own], ".", color=drawing.INK, markersize=4)
-        panel.set_title(drawing.short(name, 20) + " (outlier)" * (name in fit.outliers), fontsize=9)
+        panel.set_title(title, fontsize=9)
         drawing.rate_axis(panel, law.label.partition(" ")[0] if index % across == 0 else "")
         panel.set_xlabel("Capability gap" if index + across >= len(names) else "")
         panel.tick_params(labelsize=8, labelleft=index % across == 0)

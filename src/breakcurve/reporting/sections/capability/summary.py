@@ -1,30 +1,29 @@
 """The capability law in words and tables."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import expit, logit
 
-from breakcurve.analysis.capability.fitting import Capability, Prediction
-from breakcurve.analysis.capability.law import Shift
+from breakcurve.analysis.capability.law import Prediction, Shift
 from breakcurve.analysis.capability.paper import Paper
-from breakcurve.analysis.capability.result import HUMAN, STRONGER_TARGETS
+from breakcurve.analysis.capability.result import HUMAN, STRONGER_TARGETS, Capability
 from breakcurve.reporting.document import Block, Detail, Heading, Note, Table, Text
 from breakcurve.reporting.sections.capability import plots
 from breakcurve.results.estimate import Estimate
+from breakcurve.stats.arrays import Floats
 from breakcurve.stats.intervals import tails
 from breakcurve.wording import counted, exact_percent, percent
 
-SHORT_LIST = 12
+SHORT_LIST = 12  # rows that a terminal shows
+LONG_LIST = 30  # rows beyond which a page folds a table away
 
 
 def blocks(fit: Capability) -> list[Block]:
     return [
         Detail(lambda: [Heading("Capability scaling", 1)]),
         Text(_lead(fit), lead=True),
-        *([_predictions(fit, fit.asked, "")] if fit.asked else []),
+        *_asked(fit),
         *map(Note, fit.warnings),
         Detail(lambda: [plots.heat_map(fit, _caption(fit))]),
         *_next(fit),
@@ -42,15 +41,21 @@ def blocks(fit: Capability) -> list[Block]:
 def _lead(fit: Capability) -> str:
     law = fit.law
     opening = "In a simulation, across" if fit.measured.simulated else "Across"
-    attacker, target = law.attackers[-1], law.targets[-1]
-    point = fit.asked[0] if len(fit.asked) == 1 else fit.predict(attacker.name, target.name)
-    which = "" if len(fit.asked) == 1 else "the top-scoring attacker and target, "
+    if len(fit.asked) == 1:
+        point, which = fit.asked[0], ""
+    else:
+        point = fit.predict(law.attackers[-1].name, law.targets[-1].name)
+        which = "the top-scoring attacker and target, "
+    caution = "; an extrapolation" if point.extrapolated else ""
     return (
         f"{opening} {counted(len(law.rows), 'measured pair')} of {counted(len(law.attackers), 'attacker')} "
         f"and {counted(len(law.targets), 'target')}, the law predicts {law.label} = {point.text} for {which}"
-        f"{point.attacker} against {point.target} ({_interval(fit)} {point.interval}"
-        f"{'; an extrapolation' * point.extrapolated})."
+        f"{point.attacker} against {point.target} ({_interval(fit)} {point.interval}{caution})."
     )
+
+
+def _asked(fit: Capability) -> list[Block]:
+    return [_predictions(fit, fit.asked, "")] if fit.asked else []
 
 
 def _interval(fit: Capability) -> str:
@@ -58,8 +63,8 @@ def _interval(fit: Capability) -> str:
 
 
 def _caption(fit: Capability) -> str:
-    best = f", the best of {counted(len(fit.by_attack), 'attack')}" * (len(fit.by_attack) > 1)
-    simulated = "simulated; " * fit.measured.simulated
+    best = f", the best of {len(fit.by_attack):,} attacks" if len(fit.by_attack) > 1 else ""
+    simulated = "simulated; " if fit.measured.simulated else ""
     return f"{fit.law.label}{best}; {simulated}{fit.measured.protocol}. Scores: {fit.law.models.benchmark}."
 
 
@@ -71,7 +76,9 @@ def _predictions(fit: Capability, points: Sequence[Prediction], what: str, **ext
     ]
     assumes = "Predictions assume the same attacks and behaviours, and models like those measured."
     cells = {(row, column) for row in range(len(rows)) for column in range(2, len(columns))}
-    return Table(columns, rows, f"{what} {assumes} {_caption(fit)}".strip(), cells, 2, folded=len(rows) > 30)
+    return Table(
+        columns, rows, f"{what} {assumes} {_caption(fit)}".strip(), cells, 2, folded=len(rows) > LONG_LIST
+    )
 
 
 def _cell(estimate: Estimate | None, digits: str = "") -> str:
@@ -80,6 +87,10 @@ def _cell(estimate: Estimate | None, digits: str = "") -> str:
     if digits:
         return f"{estimate.value:{digits}} ({estimate.low:{digits}} to {estimate.high:{digits}})"
     return estimate.with_interval
+
+
+def _rate(rate: float | None) -> str:
+    return "" if rate is None else percent(rate)
 
 
 def _next(fit: Capability) -> list[Block]:
@@ -95,20 +106,28 @@ def _shifts(fit: Capability) -> list[Block]:
         return []
 
     def table(what: str, shifts: Sequence[Shift]) -> Table:
-        rows = [[s.name, _cell(s.estimate, "+.2f"), "outlier" * s.outlier] for s in shifts]
+        rows = [[s.name, _cell(s.estimate, "+.2f"), "outlier" if s.outlier else ""] for s in shifts]
         caption = (
             f"How much more capable, in logits of {fit.law.models.benchmark}, an attacker must be to "
             f"reach the {fit.law.label} usual for a target of that score. Positive is safer."
         )
         return Table([what, f"Shift ({_interval(fit)})", ""], rows, caption)
 
-    targets, families = table("Target", fit.shifts), table("Family", fit.family_shifts)
-    shown: list[Block] = [families] if 1 < len(fit.family_shifts) < len(fit.shifts) else []
-    shown.append(Detail(lambda: [targets]) if shown and len(fit.shifts) > SHORT_LIST else targets)
-    far = (
-        f"Far from the common curve: {', '.join(fit.outliers)}. They stay in the fit, with their own effects."
-    )
-    return [Heading("Safety shift"), *shown, *([Note(far)] if fit.outliers else [])]
+    blocks: list[Block] = [Heading("Safety shift")]
+    targets = table("Target", fit.shifts)
+    by_family = 1 < len(fit.family_shifts) < len(fit.shifts)  # otherwise families add nothing
+    if by_family:
+        blocks.append(table("Family", fit.family_shifts))
+    if by_family and len(fit.shifts) > SHORT_LIST:
+        blocks.append(Detail(lambda: [targets]))
+    else:
+        blocks.append(targets)
+    if fit.outliers:
+        names = ", ".join(fit.outliers)
+        blocks.append(
+            Note(f"Far from the common curve: {names}. They stay in the fit, with their own effects.")
+        )
+    return blocks
 
 
 def _refusals(fit: Capability) -> list[Block]:
@@ -121,8 +140,8 @@ def _refusals(fit: Capability) -> list[Block]:
     def table(limit: int | None) -> Table:
         picked = rows.select("attacker", "target", "variant", "left_out", "refusal", "asr")[:limit]
         cells = [
-            [attacker, target, attack, why or "", *("" if rate is None else percent(rate) for rate in rates)]
-            for attacker, target, attack, why, *rates in picked.iter_rows()
+            [attacker, target, attack, why or "", _rate(refusal), _rate(asr)]
+            for attacker, target, attack, why, refusal, asr in picked.iter_rows()
         ]
         caption = (
             f"{len(cells):,} of the {counted(len(rows), 'result')} with refusals or left out. An attacker "
@@ -210,30 +229,35 @@ def _paper(fit: Capability) -> list[Block]:
         text += f" A sigmoid of each target's highest rate on its own score has R² = {r2:.2f}"
         rest = paper.strongest_attack_r2(outliers) if outliers else None
         text += "." if rest is None else f", or {rest:.2f} without the outliers."
-    medians = [
-        [attack, f"{len(each.sigmoids):,}", *(f"{number:.2f}" for number in each.median_law)]
-        for attack, each in fit.papers.items()
-        if len(fit.papers) > 1 and each.median_law
-    ]
-    by_attack = Table(
-        ["Attack", "Targets", "Median slope", "Median intercept"], medians, "The law of each attack."
-    )
     return [
         Heading("The paper's method"),
         Text(text),
-        *([by_attack] if medians else []),
+        *_median_laws(fit),
         Detail(lambda: [plots.sigmoids(fit, _caption(fit)), _sigmoid_table(fit, paper)]),
     ]
 
 
-def _sigmoid_table(fit: Capability, paper: Paper) -> Table:
-    ends = tails(fit.law.level)
+def _median_laws(fit: Capability) -> list[Block]:
+    if len(fit.papers) < 2:
+        return []
     rows = []
-    for name, sigmoid in paper.sigmoids.items():
-        bands = zip(
-            (sigmoid.slope, sigmoid.intercept), *np.quantile(sigmoid.resamples, ends, axis=0), strict=True
-        )
-        rows.append([name, *("{:.2f} ({:.2f} to {:.2f})".format(*band) for band in bands)])
+    for attack, paper in fit.papers.items():
+        if paper.median_law:
+            slope, intercept = paper.median_law
+            rows.append([attack, f"{len(paper.sigmoids):,}", f"{slope:.2f}", f"{intercept:.2f}"])
+    columns = ["Attack", "Targets", "Median slope", "Median intercept"]
+    return [Table(columns, rows, "The law of each attack.")] if rows else []
+
+
+def _sigmoid_table(fit: Capability, paper: Paper) -> Table:
+    def cell(value: float, resamples: Floats) -> str:
+        low, high = np.quantile(resamples, tails(fit.law.level))
+        return f"{value:.2f} ({low:.2f} to {high:.2f})"
+
+    rows = [
+        [name, cell(sigmoid.slope, sigmoid.resamples[:, 0]), cell(sigmoid.intercept, sigmoid.resamples[:, 1])]
+        for name, sigmoid in paper.sigmoids.items()
+    ]
     caption = (
         f"Least squares on logit {fit.law.label}, clipped to [1%, 99%], with bootstrap {_interval(fit)}s."
     )
@@ -243,14 +267,10 @@ def _sigmoid_table(fit: Capability, paper: Paper) -> Table:
 def _validation(fit: Capability) -> list[Block]:
     if fit.validation is None:
         return []
-    rows = [
-        [
-            method,
-            f"{100 * error:.1f}",
-            *(("", "") if cover is None else (f"{cover:.0%}", f"{100 * width:.0f}")),
-        ]
-        for method, error, cover, width, _ in fit.validation.iter_rows()
-    ]
+    rows = []
+    for method, error, coverage, width, _ in fit.validation.iter_rows():
+        interval = ["", ""] if coverage is None else [f"{coverage:.0%}", f"{100 * width:.0f}"]
+        rows.append([method, f"{100 * error:.1f}", *interval])
     caption = (
         "Each target in turn is hidden but for three random attackers, and everything is refitted. Errors "
         "and widths are in points. The paper's band is for its curve, not for a pair."
