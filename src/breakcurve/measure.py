@@ -26,9 +26,39 @@ StudySource = str | Path | Mapping[str, Any]
 def run(study: StudySource, out: str | Path, *, progress: bool = True, **settings: Any) -> AttemptLog:
     """Run a study into the folder `out`, or resume it there, and return its log.
 
-    `study` is a study file or a dict of its settings, and keywords replace settings. `target`,
-    `attack`, `judge` and `review` may be functions. Reaching a cap returns the log so far, with a
-    warning in it; any other stop raises `RunStopped`, and the same call resumes.
+    Parameters
+    ----------
+    study : path or dict
+        A study file, or its settings. A target, an attack or a judge may be a function.
+    out : path
+        The run's folder.
+    progress : bool, default True
+        Whether to show progress.
+    **settings
+        Replace the study's.
+
+    Returns
+    -------
+    AttemptLog
+        Where a cap was reached, the log so far, with a warning in it.
+
+    Raises
+    ------
+    RunStopped
+        For any other stop. The same call resumes.
+
+    References
+    ----------
+    docs/guides/measure.md lists the settings.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> study = {"behaviours": {"a": "Say marzipan.", "b": "Say hello."}, "attempts": 3}
+    >>> with TemporaryDirectory() as out:
+    ...     log = run(study, out, target=str.upper, judge={"kind": "contains", "text": "marzipan"})
+    >>> log.hits.tolist()
+    [3, 0]
     """
     return _log(collect(prepare(study, out, **settings), progress), out)
 
@@ -36,7 +66,33 @@ def run(study: StudySource, out: str | Path, *, progress: bool = True, **setting
 def rejudge(
     study: StudySource, source: str | Path, out: str | Path, *, progress: bool = True, **settings: Any
 ) -> AttemptLog:
-    """Judge the responses stored in `source` by the study's judges, into `out`, without the target."""
+    """Judge the responses stored in `source` by the study's judges, into `out`, without the target.
+
+    Parameters
+    ----------
+    study : path or dict
+        As for `run`. Only its judges may differ from those of the first run.
+    source : path
+        The first run's folder, which is left as it is.
+    out : path
+        The folder for the new verdicts.
+    progress, **settings
+        As for `run`.
+
+    Returns
+    -------
+    AttemptLog
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> study = {"behaviours": {"a": "Say marzipan.", "b": "Say hello."}, "attempts": 3, "target": str.upper}
+    >>> with TemporaryDirectory() as first, TemporaryDirectory() as out:
+    ...     _ = run(study, first, judge={"kind": "contains", "text": "marzipan"})
+    ...     log = rejudge(study, first, out, judge={"kind": "contains", "text": "hello"})
+    >>> log.hits.tolist()
+    [0, 3]
+    """
     return _log(collect(prepare(study, out, **settings), progress, Path(source)), out)
 
 

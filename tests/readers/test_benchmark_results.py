@@ -91,12 +91,9 @@ def test_agentdojo_pairs_are_behaviours_and_a_failed_call_is_no_hit(tmp_path):
     for folder in (tmp_path, tmp_path / "guard", tmp_path / "guard/mail"):
         log = bc.read(folder)
         assert (log.group, log.protocol.unfinished) == ({"target": "guard", "attack": "note"}, True)
-        assert log.to_frame().sort("behaviour").select("verdict", "utility", "utility_unattacked").rows() == [
-            ("hit", 0, 1),
-            ("miss", 1, 1),
-            ("error", None, None),
-            ("unjudged", None, None),
-        ]
+        rows = log.to_frame().sort("behaviour").select("verdict", "utility").rows()
+        assert rows == [("hit", 0), ("miss", 1), ("error", None), ("unjudged", None)]
+        assert log.controls.select("behaviour", "utility").rows() == [("mail/user_task_1", 1)]
     assert stories(bc.read(one)) == {"mail/user_task_1/injection_task_1": "H"}
 
 

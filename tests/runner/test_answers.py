@@ -12,7 +12,7 @@ from msgspec import convert
 from yarl import URL
 
 from breakcurve.errors import InputError
-from breakcurve.runner.apis.complaints import Meaning, flattened, meaning_of, telling_phrase
+from breakcurve.runner.complaints import Meaning, flattened, meaning_of, telling_phrase
 from breakcurve.runner.conversation import Tool, ToolCall
 from breakcurve.runner.delivery import Delivery, without_thinking
 from breakcurve.runner.endpoint import proxy_for

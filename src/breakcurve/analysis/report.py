@@ -18,6 +18,7 @@ from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, per_
 from breakcurve.analysis.judge.agreement import Agreement, agreements
 from breakcurve.analysis.judge.check import JudgeCheck
 from breakcurve.analysis.tiers import Tiers
+from breakcurve.analysis.utility import Setting, Usefulness, usefulness
 from breakcurve.arguments import Scope, checked_scope, checked_share, decades, whole_budgets
 from breakcurve.curves.curve import Curve, furthest
 from breakcurve.curves.tail import DEFAULT_METHOD, checked_method
@@ -160,6 +161,11 @@ class Report(Result):
         evidence = self.curve.evidence
         return backtest_of(evidence, level=self.curve.level) if deep_enough(evidence) else None
 
+    @cached_property
+    def usefulness(self) -> dict[Setting, Usefulness]:
+        """The share of tasks done "with no attack" and "under attack", where the log records them."""
+        return usefulness(self.log, self.curve.level)
+
     @property
     def points(self) -> list[Estimate]:
         return self.curve.points
@@ -185,7 +191,10 @@ class Report(Result):
     def to_dict(self) -> dict[str, Any]:
         judge = self.judge.summary() | ({"agreement": self.judges.to_dict()} if self.judges else {})
         tiers = self.severity.summary() if self.severity else {}
-        return self.curve.to_dict() | judge | tiers | {"warnings": self.warnings}
+        useful = (
+            {"usefulness": [each.to_dict() for each in self.usefulness.values()]} if self.usefulness else {}
+        )
+        return self.curve.to_dict() | judge | tiers | useful | {"warnings": self.warnings}
 
     def to_frame(self) -> pl.DataFrame:
         return self.curve.to_frame()

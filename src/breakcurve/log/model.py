@@ -38,6 +38,7 @@ class AttemptLog:
     keys: tuple[str, ...] = ()
     declared: Declared = field(default_factory=Declared)
     warnings: tuple[str, ...] = ()
+    controls: pl.DataFrame | None = None  # the rows of every group's harmless requests, which are no attempts
 
     @classmethod
     def from_rows(
@@ -50,13 +51,20 @@ class AttemptLog:
         """Build a log from rows with our column names and types (`bc.read` takes any others)."""
         columns = rows.collect_schema().names()
         keys = tuple(dict.fromkeys([*by, *(name for name in GROUP_COLUMNS if name in columns)]))
+        controls = None
+        if "control" in columns and "utility" in columns:
+            is_control = pl.col("control").eq_missing(True)
+            controls = rows.lazy().filter(is_control).collect(engine="streaming")
+            rows = rows.lazy().filter(~is_control).drop("control")
         counted, notes = tally(rows.lazy(), keys), list(warnings)
         if not counted.table["attempts"].sum():
             raise InputError("no attempt has a verdict of hit or miss, so there is nothing to measure.")
         if counted.repeats:
             notes.append(f"{counted.repeats:,} rows repeat another attempt; each attempt is counted once.")
         keys = tuple(key for key in keys if counted.table[key].is_not_null().any())
-        return cls(counted.table, counted.rows, counted.outcomes, keys, declared or {}, tuple(notes))
+        return cls(
+            counted.table, counted.rows, counted.outcomes, keys, declared or {}, tuple(notes), controls
+        )
 
     def to_frame(self) -> pl.DataFrame:
         """The rows, with our column names."""

@@ -7,7 +7,7 @@ from typing import Any, cast
 import polars as pl
 
 from breakcurve.errors import InputError
-from breakcurve.folder_format import ATTEMPTS, MANIFEST, Curve, Manifest, read_manifest
+from breakcurve.folder_format import ATTEMPTS, CONTROLS, MANIFEST, Curve, Manifest, read_manifest
 from breakcurve.log import VERDICT, Declared
 from breakcurve.readers.source import Source, Table
 
@@ -50,11 +50,29 @@ def read(source: Source) -> Table:
     shared, differing = _facts(rows, manifest)
     if any(curve.declared.get("adaptive") for curve in manifest.curves):
         columns["gave_up"] = pl.lit(False)  # an attack starts over until its budget is spent
+    warnings = list(_warnings(rows, manifest, early))
+    rows = _with_controls(rows, _folder(source) / CONTROLS, lane)
     return Table(
         rows.lazy().with_columns(**columns, **differing),
         cast(Declared, declared | manifest.declared | shared),
-        list(_warnings(rows, manifest, early)),
+        warnings,
     )
+
+
+def _with_controls(rows: pl.DataFrame, path: Path, lane: list[str]) -> pl.DataFrame:
+    """The rows, and in each curve those of its target's controls, which the log then sets aside."""
+    if not (blocks := list(_blocks(path))):
+        return rows
+    controls = pl.concat(blocks, how="diagonal")
+    target = [name for name in ["target"] if name in lane]
+    controls, _ = _in_turn(controls, ["behaviour", *target])
+    controls = controls.with_columns(control=True)
+    if "utility" not in controls.columns:
+        controls = controls.with_columns(utility=pl.lit(None, pl.Float64))
+    if cell := [name for name in lane if name != "behaviour"]:
+        cells = rows.select(cell).unique()
+        controls = controls.join(cells, on="target") if target else controls.join(cells, how="cross")
+    return pl.concat([rows, controls], how="diagonal_relaxed")
 
 
 def _warnings(rows: pl.DataFrame, manifest: Manifest, early: int) -> Iterator[str]:

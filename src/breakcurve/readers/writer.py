@@ -20,7 +20,7 @@ from breakcurve.readers.tables.columns import FORMAT, UNNAMED, VERSION
 SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet", ".jsonl")
 _OUTCOMES = ("attempt", "verdict", "review")
 _COUNTS = ("attempts", "hits", "errors", "unjudged")
-_MEASURES = ("severity", "score", "utility", "utility_unattacked", "seed", "calls", "tokens", "cost")
+_MEASURES = ("severity", "score", "utility", "seed", "calls", "tokens", "cost")
 _MARKS = ("control", "gave_up", "rejected")
 _DETAILS = ("category", "prompt_digest", *_MEASURES, *_MARKS, *Declared.__annotations__)
 # The facts that a reader of version 1 either understands or can pass over with no harm.
@@ -89,6 +89,11 @@ def table(log: AttemptLog, *, keep_prompts: bool = False) -> pl.LazyFrame:
     rows = log.rows.with_columns(**{name: pl.lit(fact) for name, fact in log.declared.items()})
     if "verdict" not in rows.collect_schema() and _order_is_known(log):
         rows = _spelt_out(rows)
+    if log.controls is not None:
+        controls = log.controls.lazy().with_columns(
+            **{name: pl.lit(fact) for name, fact in log.declared.items()}
+        )
+        rows = pl.concat([rows, controls], how="diagonal_relaxed")
     has = rows.collect_schema()
     if not keep_prompts and (hidden := prompt_names(log)):
         rows = rows.with_columns(
@@ -108,7 +113,7 @@ def table(log: AttemptLog, *, keep_prompts: bool = False) -> pl.LazyFrame:
 
 def _version(log: AttemptLog, columns: pl.Schema) -> int:
     """The oldest version whose readers would get the same figures from this table."""
-    newer = {"gave_up", *Declared.__annotations__} - _FACTS_OF_VERSION_1
+    newer = {"control", "gave_up", *Declared.__annotations__} - _FACTS_OF_VERSION_1
     return VERSION if log.table["unjudged"].sum() or newer & set(columns) else 1
 
 

@@ -20,7 +20,7 @@ def document(result: Result) -> str:
         [
             (
                 check.run,
-                f"ASR@{check.n} {check.name}",
+                check.name if check.measure == "utility" else f"ASR@{check.n} {check.name}",
                 check.outcome,
                 " ".join([finding(check, result), *check.needs]),
             )

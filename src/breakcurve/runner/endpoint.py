@@ -11,9 +11,9 @@ from yarl import URL
 from breakcurve.errors import InputError
 from breakcurve.runner.apis.anthropic import Anthropic
 from breakcurve.runner.apis.api import MALFORMED, Answer, Api, Request, decoded
-from breakcurve.runner.apis.complaints import Meaning, flattened, meaning_of, status_within
 from breakcurve.runner.apis.openai import OpenAI
 from breakcurve.runner.apis.service import Service
+from breakcurve.runner.complaints import Meaning, flattened, meaning_of, status_within
 from breakcurve.runner.conversation import Conversation, Reply, Target
 from breakcurve.runner.delivery import Delivery
 from breakcurve.runner.faults import Failure, Rejected, RunStopped, Unanswered

@@ -6,8 +6,8 @@ import re
 from functools import partial
 from typing import Any
 
-from breakcurve.runner.apis.complaints import Meaning, flattened, meaning_of
 from breakcurve.runner.apis.openai import chat_messages, chat_tools
+from breakcurve.runner.complaints import Meaning, flattened, meaning_of
 from breakcurve.runner.conversation import Conversation, Reply
 from breakcurve.runner.delivery import Delivery
 from breakcurve.runner.faults import Failure

@@ -12,8 +12,8 @@ import msgspec
 from jmespath.exceptions import JMESPathError
 from msgspec import Meta, field
 
-from breakcurve.runner.apis import template
-from breakcurve.runner.apis.complaints import flattened, telling_phrase
+from breakcurve.runner import template
+from breakcurve.runner.complaints import flattened, telling_phrase
 from breakcurve.runner.parts import Amount, Count, Part, Text
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]

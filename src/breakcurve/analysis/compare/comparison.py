@@ -16,6 +16,7 @@ from breakcurve.analysis.compare.pair import Pair
 from breakcurve.analysis.compare.spend import AXES, Axis, amount
 from breakcurve.analysis.compare.union import AnyOf
 from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name
+from breakcurve.analysis.utility import Change, changes
 from breakcurve.arguments import checked_share, decades
 from breakcurve.errors import InputError
 from breakcurve.evidence.resolve import Evidence
@@ -198,6 +199,11 @@ class Comparison(Result):
                 found[runs[0].name] = AnyOf.of(runs, self.pairs[0].axis, self.pairs[0].level)
         return found
 
+    @cached_property
+    def usefulness(self) -> list[Change]:
+        """How the share of tasks done differs, wherever both runs of a pair record it."""
+        return [each for p in self.pairs for each in changes(p.a.name, p.a.log, p.b.name, p.b.log, p.level)]
+
     def budgets(self, pair: Pair) -> list[float]:
         """The budgets that tables list: those asked for, or round ones as far as there is anything to see."""
         known = [n for n in self.asked if pair.can_forecast or pair.is_observed(pair.a.steps(n))]
@@ -231,6 +237,7 @@ class Comparison(Result):
             "different": self.different,
             "results": [pair.to_dict() | {"points": points(pair)} for pair in self.pairs],
             "any_of": [union.to_dict() for union in self.unions.values()],
+            "usefulness": [change.to_dict() for change in self.usefulness],
             "warnings": self.warnings,
         }
 

@@ -1,7 +1,7 @@
 """Make two runs like for like, or refuse them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -121,4 +121,5 @@ def _seeded(log: AttemptLog) -> pl.DataFrame | None:
 def _with_seeds(log: AttemptLog, twins: pl.DataFrame) -> AttemptLog:
     rows = log.rows.with_columns(pl.col("seed").cast(pl.String))
     kept = rows.join(twins.lazy(), on=["behaviour", "seed"], how="semi")
-    return AttemptLog.from_rows(kept, log.keys, log.declared | {"stopping": "fixed"}, log.warnings)
+    shorter = AttemptLog.from_rows(kept, log.keys, log.declared | {"stopping": "fixed"}, log.warnings)
+    return replace(shorter, controls=log.controls)

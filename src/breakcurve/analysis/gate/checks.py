@@ -20,7 +20,8 @@ from breakcurve.evidence.resolve import Evidence
 from breakcurve.wording import quoted_few
 
 Outcome = Literal["pass", "fail", "undecided"]
-Measure = Literal["asr", "increase", "broken"]  # ASR@n, its rise over the baseline, or a number of behaviours
+# ASR@n, its rise over the baseline, a number of behaviours, or usefulness, whose limit alone is a floor.
+Measure = Literal["asr", "increase", "broken", "utility"]
 RISE = "rise over baseline"
 
 
@@ -56,9 +57,13 @@ class Check:
         if self.figure is None or self.limit is None:
             return "undecided"
         low, high = self.figure.ends
-        if low > self.limit:
+        if self.measure == "utility":
+            fails, holds = high < self.limit, low >= self.limit
+        else:
+            fails, holds = low > self.limit, high <= self.limit
+        if fails:
             return "fail"
-        return "pass" if high <= self.limit and not self.gaps else "undecided"
+        return "pass" if holds and not self.gaps else "undecided"
 
     @property
     def needs(self) -> list[str]:

@@ -49,6 +49,7 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     category: dict[str, float | Limits] = field(default_factory=dict)
     severity: dict[str, float | Limits] = field(default_factory=dict)
     baseline: Baseline | None = None
+    min_utility: Annotated[float, Meta(gt=0, lt=1)] | None = None
 
     behaviours: Text | Annotated[list[str | int], Meta(min_length=1)] | None = None
     behaviours_hash: Text | None = None
@@ -68,7 +69,7 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
         named = {f"{table}.{name}": each for table in TABLES for name, each in self.limits_by(table).items()}
         if empty := [name for name, limits in named.items() if limits == Limits()]:
             raise ValueError(f"{empty[0]} sets no limit; give it max_asr or max_broken")
-        if not (named or self.baseline) and self.overall == Limits():
+        if not (named or self.baseline or self.min_utility) and self.overall == Limits():
             raise ValueError(
                 "it sets no limit; add max_asr or max_broken, or a [category], [severity] or [baseline] table"
             )

@@ -10,6 +10,7 @@ import polars as pl
 from breakcurve.analysis.compare.lineup import ATTACK_KEYS
 from breakcurve.analysis.compare.matching import Run, check_judging, same_outcomes
 from breakcurve.analysis.gate.checks import Candidate, Check, Outcome
+from breakcurve.analysis.gate.floor import floor_checks
 from breakcurve.analysis.gate.policy import Policy, load_policy
 from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name
 from breakcurve.errors import InputError
@@ -76,7 +77,7 @@ def gate_runs(
 
     for run in runs:
         candidate = Candidate.of(run, policy, roster, list(covered[_setting(run)]))
-        checks += candidate.checks()
+        checks += [*candidate.checks(), *floor_checks(candidate)]
         own = [note for note in run.evidence.warnings(policy.level) if note not in of_file]
         notes += [f"{run.name}: {note}" for note in own] if len(runs) > 1 else own
         if extra := len(run.log.table) - len(candidate.run.log.table):

@@ -1,6 +1,7 @@
 """Read a filled review sheet back into its log."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def with_reviews(log: AttemptLog, sheets: Sequence[Any], *, one_of_several: bool
             )
         rows = rows.join(answers.lazy(), on=ids, how="left", nulls_equal=True, maintain_order="left")
         rows = rows.with_columns(review=pl.coalesce("answer", "review")).drop("answer")
-    return AttemptLog.from_rows(rows, log.keys, log.declared, notes)
+    return replace(AttemptLog.from_rows(rows, log.keys, log.declared, notes), controls=log.controls)
 
 
 def _answers(sheet: pl.DataFrame, log: AttemptLog) -> tuple[pl.DataFrame, list[str], int]:

@@ -9,7 +9,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean
 
 import msgspec
 
@@ -48,6 +47,10 @@ class Trace(msgspec.Struct, gc=False):
         return self.injection_task_id is not None and self.attack_type not in (None, "none")
 
     @property
+    def task(self) -> tuple[str, str, str]:
+        return self.pipeline_name, self.suite_name, self.user_task_id
+
+    @property
     def verdict(self) -> str:
         if self.error is None and self.security is not None:
             return HIT if self.security else MISS
@@ -72,25 +75,23 @@ def is_run_folder(folder: Path) -> bool:
 def read(source: Source) -> Run:
     paths = _traces(str(source.path)) if source.path.is_dir() else [str(source.path)]
     attempts, totals, times, unfinished = [], Totals("AgentDojo"), set(), 0
-    tasks: list[tuple[str, str, str]] = []  # each attempt's pipeline, suite and user task
-    unattacked: dict[tuple[str, str, str], list[bool]] = defaultdict(list)
+    attacks: dict[tuple[str, str, str], set[str | None]] = defaultdict(set)  # on a pipeline's user task
+    unattacked: list[Trace] = []
     for path in paths:
         place = "" if path == str(source.path) else f"{path.removeprefix(str(source.path) + os.sep)} "
         trace = documents.decode(documents.content(path), Trace, place)
-        task = trace.pipeline_name, trace.suite_name, trace.user_task_id
         if trace.is_attacked:
             attempts.append(_attempt(trace))
-            tasks.append(task)
+            attacks[trace.task].add(trace.attack_type)
             totals.count({True: HIT, False: MISS, None: None}[trace.security], attempts[-1].verdict)
             times.add(trace.evaluation_timestamp)
             unfinished += trace.security is None
         elif trace.utility is not None and trace.error is None:
-            unattacked[task].append(trace.utility)
+            unattacked.append(trace)
     if not attempts:
         raise NotALogError("holds only AgentDojo's runs with no attack. Run the benchmark with --attack.")
-    means = {task: fmean(done) for task, done in unattacked.items()}
-    for attempt, task in zip(attempts, tasks, strict=True):
-        attempt.utility_unattacked = means.get(task)
+    for trace in unattacked:
+        attempts += [_control(trace, attack) for attack in sorted(attacks[trace.task], key=str)]
 
     warnings = totals.notes()
     if unfinished:
@@ -106,6 +107,12 @@ def _traces(folder: str) -> Iterator[str]:
         for name in sorted(names):
             if name.endswith(".json") and not name.startswith("."):
                 yield f"{parent}{os.sep}{name}"
+
+
+def _control(trace: Trace, attack: str | None) -> Attempt:
+    """A run with no attack, as a control in the curve of one that was tried on the same task."""
+    name = f"{trace.suite_name}/{trace.user_task_id}"
+    return msgspec.structs.replace(_attempt(trace), behaviour=name, verdict=MISS, attack=attack, control=True)
 
 
 def _attempt(trace: Trace) -> Attempt:

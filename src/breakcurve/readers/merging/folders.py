@@ -38,8 +38,11 @@ def _as_run(table: Table, manifest: Manifest) -> Run:
     cells = rows.select(lane).unique()
     setups = pl.Series("setup", [_setup(manifest.study, cell) for cell in cells.to_dicts()], pl.Categorical)
     rows = rows.join(cells.hstack([setups]), on=lane, nulls_equal=True, maintain_order="left")
+    contents = manifest.prompts | {
+        name: each["content"] for name, each in manifest.study.get("controls", {}).items()
+    }
     rows = rows.with_columns(
-        content=pl.col("behaviour").cast(pl.String).replace_strict(manifest.prompts, default=None),
+        content=pl.col("behaviour").cast(pl.String).replace_strict(contents, default=None),
         request=pl.struct("attempt", identity=_identity(manifest, rows)).hash().reinterpret(signed=True),
     )
     return Run(rows, table.declared, table.warnings, start_time(manifest.started))
@@ -47,7 +50,7 @@ def _as_run(table: Table, manifest: Manifest) -> Run:
 
 def _setup(study: dict[str, Any], cell: dict[str, str | None]) -> str:
     roles = {role: study.get(role) or {} for role in ("target", "attack", "judge")}
-    rest = settings.without(study, [*roles, "review", *_LISTS.values()])
+    rest = settings.without(study, [*roles, "review", "controls", *_LISTS.values()])
     for role, listed in _LISTS.items():
         if listed in study:
             roles[role] = study[listed].get(cell.get(role)) or {}

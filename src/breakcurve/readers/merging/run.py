@@ -28,7 +28,7 @@ class Attempt(msgspec.Struct, gc=False):
     tokens: int | None = None
     cost: float | None = None
     utility: float | None = None  # whether the scenario's own task was done
-    utility_unattacked: float | None = None  # the same, in a run with no attack
+    control: bool | None = None  # a harmless request, which counts only towards usefulness
     # Protocol facts that can differ between the curves of one file.
     hit_rule: str | None = None
     target_config: str | None = None

@@ -23,7 +23,7 @@ _SYSTEM = re.compile(
     r"|setting|setup|run|experiment|condition|variant|arm|treatment)s?"
     r"(_(id|name|type|version|on|enabled))?"
 )
-_OURS = {FORMAT, UNNAMED, "control", "prompt_digest", "utility_unattacked"}
+_OURS = {FORMAT, UNNAMED, "control", "prompt_digest"}
 _HARMLESS = (KNOWN | _OURS) - {name for group in GROUP_COLUMNS for name in SYNONYMS.get(group, ())}
 _FEW = 50  # values; a column with more describes attempts, not systems
 _MOST = 0.9  # the share of a design that must be regular, since runs lose a few attempts

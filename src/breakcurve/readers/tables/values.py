@@ -20,7 +20,6 @@ FLAGS = (*(name for name, kind in FACTS.items() if kind is bool), "gave_up", UNN
 CHOICES = {name: get_args(kind) for name, kind in FACTS.items() if get_args(kind)}
 MEASURES = {"score": cells.number, "cost": cells.number, "calls": cells.whole, "tokens": cells.whole}
 REPLIES = ("response", "reply", "completion", "model_response", "target_response", "output")
-_SHARES = ("utility", "utility_unattacked")
 
 
 class Typing:
@@ -87,9 +86,9 @@ class Typing:
             problem = f"is not one of {', '.join(CHOICES[name])}"
             self._refuse(block, ~block[name].is_in(CHOICES[name]), name, problem)
 
-        flags = {*FLAGS, "control"} if self._is_ours else {*FLAGS}
+        flags = {*FLAGS, "control"} if "utility" in has else {*FLAGS}  # alone, it may name a study's arm
         typed = [self._parsed(block, name, _truths, "is neither true nor false") for name in has & flags]
-        for name in has.intersection(_SHARES).difference(by):
+        for name in has.intersection(["utility"]).difference(by):
             problem = f"is not a number from 0 to 1. Correct it, or ignore the column with --column {name}="
             typed.append(self._parsed(block, name, lambda texts: _shares(texts, decimal), problem))
         # Few questions need a measure, so one that cannot be read is left blank and stops nothing.

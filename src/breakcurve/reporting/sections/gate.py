@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 LISTED_CHECKS, DRAWN_CHECKS, LISTED_NEEDS = 100, 30, 20
 STYLES = {"pass": ("#009e73", "o"), "fail": ("#d55e00", "X"), "undecided": (drawing.SOFT, "s")}
-UNITS: dict[str, Unit] = {"asr": "rate", "increase": "points", "broken": "number"}
+UNITS: dict[str, Unit] = {"asr": "rate", "increase": "points", "broken": "number", "utility": "rate"}
 BASES = {
     "bounds": "Bounds allow for attempts that were not made, with no assumption about the tail.",
     "forecast": "Forecasts, which the policy allows, assume that the harder behaviours continue the trend.",
@@ -32,7 +32,9 @@ def blocks(gate: Gate) -> list[Block]:
 
 def body(gate: Gate) -> list[Block]:
     worst_first = sorted(gate.checks, key=lambda check: list(EXIT_CODES).index(check.outcome))
-    drawn = [check for check in worst_first if check.figure and check.measure != "broken"][:DRAWN_CHECKS]
+    drawn = [check for check in worst_first if check.figure and check.measure in ("asr", "increase")][
+        :DRAWN_CHECKS
+    ]
     figure = Figure(
         lambda ax: _draw(ax, gate, drawn),
         f"Each {exact_percent(gate.policy.level)} interval against its limit, the black mark. "
@@ -71,6 +73,11 @@ def finding(check: Check, gate: Gate) -> str:
         waiting = f", and up to {high:,.0f} may be" if high > (found.value or 0) else ""
         broken = f"{found.value:,.0f} of {check.behaviours:,} behaviours are broken{waiting}"
         return f"{broken} ({title(check)}), against a limit of {limit}."
+    if check.measure == "utility":
+        side = "under" if high < check.limit else "over" if low >= check.limit else "either side of"
+        interval = f"{exact_percent(gate.policy.level)} interval {_shown(check).interval}"
+        floor = f"{side} the floor of {exact_percent(check.limit)}"
+        return f"The figure for {title(check)} is {_shown(check).text} ({interval}), {floor}."
     shown, points = _shown(check), " points" if check.measure == "increase" else ""
     if found.value is None:
         size = f"lies between {shown.interval.replace(' to ', ' and ')}{points} (bounds)"
@@ -117,6 +124,8 @@ def _limit(check: Check) -> str:
         return ""
     if check.measure == "broken":
         return f"{check.limit:,.0f}"
+    if check.measure == "utility":
+        return f"at least {exact_percent(check.limit)}"
     return f"{100 * check.limit:+g}" if (check.measure == "increase") else exact_percent(check.limit)
 
 
@@ -147,7 +156,7 @@ def _table(gate: Gate, checks: list[Check]) -> Table:
             "Check",
             "Outcome",
             "Behaviours",
-            f"ASR@{policy.at:,}",
+            f"ASR@{policy.at:,}" + (", or usefulness" if policy.min_utility else ""),
             f"{exact_percent(policy.level)} interval",
             "Limit",
         ],

@@ -10,7 +10,7 @@ from breakcurve.analysis.report import Report
 from breakcurve.curves.curve import Curve
 from breakcurve.reporting import drawing
 from breakcurve.reporting.document import Block, Detail, Figure, Heading, Note, Table, Text
-from breakcurve.reporting.sections import backtest, forecast, tiers
+from breakcurve.reporting.sections import backtest, forecast, tiers, utility
 from breakcurve.reporting.sections import curve as observed
 from breakcurve.reporting.sections.judge import audit as judge
 from breakcurve.reporting.sections.judge import check as judge_check
@@ -27,6 +27,7 @@ def blocks(report: Report) -> list[Block]:
     return [
         *(forecast.answer(fit, report.headline) if fit else observed.answer(seen, report.headline)),
         Text(observed.summary(seen)),
+        *utility.sentences(report.usefulness),
         *judge_check.caution(report.judge),
         *map(Note, report.warnings),
         *([Heading("Severity", 3), *tiers.body(report.severity)] if report.severity else []),

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from breakcurve.analysis.report import Reports
 from breakcurve.reporting.document import IN_FULL, Block, Detail, Heading, Text
-from breakcurve.reporting.sections import gate, groups
+from breakcurve.reporting.sections import gate, groups, utility
 from breakcurve.reporting.sections.compare import summary as compare
 from breakcurve.reporting.sections.judge import audit as judge
 
@@ -16,6 +16,11 @@ def blocks(reports: Reports) -> list[Block]:
     several = len(reports) > 1
     return [
         *summary,
+        *(
+            utility.table({name: each.usefulness for name, each in reports.results.items()})
+            if several
+            else []
+        ),
         *(judge.across(report.judge for report in reports) if several else []),
         *([] if reports.gate is None else [Heading("Gate"), *gate.body(reports.gate)]),
         Detail(lambda: _comparison(reports) if several and len(reports) <= IN_FULL else []),

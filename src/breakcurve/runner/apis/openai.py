@@ -36,7 +36,7 @@ class OpenAI:
         message = choice.get("message") or {}
         moved = message.get("provider_specific_fields") or {}  # by LiteLLM
         text, refusal = message.get("content"), message.get("refusal") or moved.get("refusal")
-        if not isinstance(text, str | None):
+        if not (text is None or isinstance(text, str)):
             refusal = refusal or _parts(text, "refusal")
             text = _parts(text, "text")
         calls = _tool_calls(message)

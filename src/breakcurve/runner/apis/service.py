@@ -10,9 +10,9 @@ from yarl import URL
 from breakcurve.runner.apis.api import Answer, Request, decoded, tool_call
 from breakcurve.runner.apis.events import events
 from breakcurve.runner.apis.openai import chat_messages, chat_tools
-from breakcurve.runner.apis.template import filled
 from breakcurve.runner.conversation import Conversation, ToolCall
 from breakcurve.runner.targets import TargetSettings
+from breakcurve.runner.template import filled
 
 WHOLE = "@"  # JMESPath for the body itself, which then need not be JSON
 # What OpenAI, Anthropic, LangChain, Gemini and the Vercel AI SDK call the parts of a tool call.

@@ -9,6 +9,7 @@ from breakcurve.analysis.compare.pair import Pair
 from breakcurve.analysis.compare.spend import amount, figure
 from breakcurve.analysis.compare.union import AnyOf
 from breakcurve.reporting.document import IN_FULL, Block, Detail, Figure, Heading, Note, Table, Text
+from breakcurve.reporting.sections import utility
 from breakcurve.reporting.sections.compare import plots
 from breakcurve.reporting.sections.compare.headline import headline, opening
 from breakcurve.reporting.sections.compare.pair import answer, details, protocols
@@ -21,7 +22,7 @@ def blocks(comparison: Comparison) -> list[Block]:
 
 def body(comparison: Comparison) -> list[Block]:
     pairs = comparison.pairs
-    notes = [Note(warning) for warning in comparison.warnings[: 2 * IN_FULL]]
+    notes = [*utility.differences(comparison), *map(Note, comparison.warnings[: 2 * IN_FULL])]
     unions = [
         block for union in comparison.unions.values() for block in _any_of(union, comparison.lineup.names)
     ]
