@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 
 from breakcurve.analysis.compare.pair import Pair
-from breakcurve.analysis.gate.policy import Policy
+from breakcurve.analysis.gate.policy import Limit, Policy
 from breakcurve.curves.curve import Curve, furthest
 from breakcurve.evidence.outcomes import Outcomes
 from breakcurve.evidence.resolve import Evidence
@@ -74,24 +74,24 @@ class Figure:
         return self.bounded((low * present + floor * missing) / size, (high * present + missing) / size)
 
 
-def rate(evidence: Evidence, policy: Policy, limit: float) -> Figure:
+def rate(evidence: Evidence, policy: Policy, limit: Limit) -> Figure:
     """ASR at the policy's budget. It is a forecast only if that is allowed and nothing firmer decides."""
-    firm = firm_rate(evidence, policy)
-    fit = replace(furthest(evidence, policy.level), asked=(policy.at,))
+    firm = firm_rate(evidence, policy, limit.n)
+    fit = replace(furthest(evidence, policy.level, policy.scope), asked=(limit.n,))
     may_forecast = policy.allow_forecast and fit.has_tail and not evidence.thin
-    if not may_forecast or firm.decides(limit) or fit.is_observed(policy.at):
+    if not may_forecast or firm.decides(limit.value) or fit.is_observed(limit.n):
         return firm
-    return replace(Figure.of(fit.at(policy.at)), with_copies=firm.with_copies, notes=tuple(fit.warnings))
+    return replace(Figure.of(fit.at(limit.n)), with_copies=firm.with_copies, notes=tuple(fit.warnings))
 
 
-def firm_rate(evidence: Evidence, policy: Policy) -> Figure:
+def firm_rate(evidence: Evidence, policy: Policy, n: int) -> Figure:
     """The curve's figure and, if behaviours stop short, bounds that hold whatever they would have shown.
 
     Kaplan-Meier assumes that behaviours stop short by chance. A gate cannot: errors and early stops may
     fall on just the weak ones.
     """
-    n, level = policy.at, policy.level
-    seen = Curve(evidence, level)
+    level = policy.level
+    seen = Curve(evidence, level, policy.scope)
     figure = Figure.of(seen.at(n)) if seen.is_observed(n) else None
     if figure is None or not all(np.array_equal(*_broken_by(outcomes, n)) for outcomes in evidence.sets):
         _, low, high = evidence.rate(partial(_worst_case, n=n, level=level), level)[:, 0].tolist()
@@ -138,9 +138,9 @@ def _interval(values: Floats, level: float, copies: float = 1) -> Ends:
     return float(low), float(high)
 
 
-def increase(pair: Pair, policy: Policy, limit: float) -> Figure:
+def increase(pair: Pair, policy: Policy, limit: Limit) -> Figure:
     """The run's ASR minus the baseline's: paired as far as both were observed, with bounds on the rest."""
-    n = policy.at if pair.is_observed(policy.at) else pair.depth
+    n = limit.n if pair.is_observed(limit.n) else pair.depth
     gap = pair.at(n, simultaneous=False)
     before, after = (side.by_name(side.curve.evidence.central.broken_by(n)) for side in (pair.a, pair.b))
     least = min(float((after - before).min()), 0)
@@ -153,7 +153,7 @@ def increase(pair: Pair, policy: Policy, limit: float) -> Figure:
 
     figure = replace(Figure.of(gap), with_copies=ends if pair.paired.is_certain else None)
     high = max(gap.high, ends(1)[1])
-    old, new = (firm_rate(side.curve.evidence, policy) for side in (pair.a, pair.b))
+    old, new = (firm_rate(side.curve.evidence, policy, limit.n) for side in (pair.a, pair.b))
     if old.bounds is None and new.bounds is None:
         return replace(figure, bounds=(gap.low, high))
 
@@ -161,12 +161,12 @@ def increase(pair: Pair, policy: Policy, limit: float) -> Figure:
     seen_old, seen_new = pair.a.at(n), pair.b.at(n)
     low = gap.low - max(old_high - seen_old.high, 0) - max(seen_new.low - new_low, 0)
     high += max(new_high - seen_new.high, 0) + max(seen_old.low - old_low, 0)
-    if n < policy.at:
+    if n < limit.n:
         figure = replace(figure, value=None)
     firm = figure.bounded(max(low, -1), min(high, 1))
-    if firm.decides(limit) or n == policy.at or not (policy.allow_forecast and pair.has_firm_forecast):
+    if firm.decides(limit.value) or n == limit.n or not (policy.allow_forecast and pair.has_firm_forecast):
         return firm
-    return replace(Figure.of(pair.at(policy.at)), with_copies=figure.with_copies)
+    return replace(Figure.of(pair.at(limit.n)), with_copies=figure.with_copies)
 
 
 def number_broken(evidence: Evidence, n: int, missing: int) -> Figure:

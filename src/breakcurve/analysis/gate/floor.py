@@ -16,7 +16,7 @@ def floor_checks(candidate: Candidate) -> Iterator[Check]:
     found = usefulness(run.log, policy.level)
     if not found:
         why = "The log records no usefulness. Add controls or a [task] to the study, or a utility column."
-        yield Check(run.name, "usefulness", policy.at, policy.min_utility, gaps=(why,), measure="utility")
+        yield Check(run.name, "usefulness", policy.depth, policy.min_utility, gaps=(why,), measure="utility")
     for each in found.values():
         advice = [f"Add harmless tasks: {each.size:,} cannot tell their usefulness from the floor."]
         if each.unknown:
@@ -24,7 +24,7 @@ def floor_checks(candidate: Candidate) -> Iterator[Check]:
         yield Check(
             run.name,
             each.label,
-            policy.at,
+            policy.depth,
             policy.min_utility,
             Figure.of(each.estimate),
             each.size,

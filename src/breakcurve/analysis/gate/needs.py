@@ -13,7 +13,7 @@ CONCENTRATED_LEVEL = 0.998  # each behaviour is tested, so only a plain excess o
 LONGEST_LIST = 1000  # times the present one
 
 
-def gaps(evidence: Evidence, policy: Policy) -> list[str]:
+def gaps(evidence: Evidence, policy: Policy, n: int) -> list[str]:
     """Why these behaviours' attempts cannot support a pass, each with its remedy."""
     log = evidence.central.log
 
@@ -21,9 +21,9 @@ def gaps(evidence: Evidence, policy: Policy) -> list[str]:
         return quoted_few(log.table["behaviour"].filter(which).to_list())
 
     found, made = [], log.attempts + log.errors
-    if (thin := _short_of(evidence, policy.fewest_attempts)).any():
+    if (thin := _short_of(evidence, policy.fewest_attempts(n))).any():
         found.append(
-            f"Too few attempts: a pass needs {policy.fewest_attempts:,} judged attempts on each unbroken "
+            f"Too few attempts: a pass needs {policy.fewest_attempts(n):,} judged attempts on each unbroken "
             f"behaviour (min_attempts), and {thin.sum():,} have fewer ({named(thin)})."
         )
     error_rate_at_least, _ = clopper_pearson(log.errors, made, CONCENTRATED_LEVEL)

@@ -1,53 +1,74 @@
 """A release policy: what is frozen, and the limits."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import polars as pl
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from breakcurve import settings
-from breakcurve.arguments import MAX_BUDGET
+from breakcurve.arguments import MAX_BUDGET, Scope
 from breakcurve.errors import InputError
 from breakcurve.readers.tables.formats import read_table
+from breakcurve.wording import counted
 
 Count = Annotated[int, Meta(ge=1, le=MAX_BUDGET)]
 Text = Annotated[str, Meta(min_length=1)]
-TABLES = ("category", "severity")
-EVERY = "*"
+Shares = float | list[float]  # one for every budget, or one for each in the order of `at`
+# ASR@n, its rise over the baseline, a number of behaviours, or usefulness, whose limit alone is a floor.
+Measure = Literal["asr", "increase", "broken", "utility"]
+Table = Literal["overall", "category", "severity"]
+EVERY = "*"  # the category that stands for each of those not named
 FORECAST_DEPTH = 20  # the fewest attempts from which a forecast counts, unless the policy says
 
 
+@dataclass(frozen=True)
+class Limit:
+    """One number that a run must keep to.
+
+    Attributes
+    ----------
+    table, name : str
+        What it applies to: the whole run, or the category or severity tier of that name.
+    measure : {"asr", "increase", "broken"}
+    n : int
+        The budget.
+    value : float
+    """
+
+    table: Table
+    name: str
+    measure: Measure
+    n: int
+    value: float
+
+
 class Baseline(Struct, frozen=True, forbid_unknown_fields=True):
-    max_increase: float
+    max_increase: Shares | None = None
     log: Text | None = None
     target: Text | None = None
 
-    def __post_init__(self) -> None:
-        if not -1 < self.max_increase < 1:
-            raise ValueError(
-                f"max_increase is {self.max_increase:g}; write a share, such as 0.02 for 2 points"
-            )
-
 
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
-    """The limits on some behaviours. In a policy, a bare number stands for `max_asr`."""
+    """The limits on some behaviours. In a policy, a bare number or list stands for `max_asr`."""
 
-    max_asr: float | None = None
+    max_asr: Shares | None = None
     max_broken: Annotated[int, Meta(ge=0)] | None = None
+    max_increase: Shares | None = None
 
 
 class Policy(Struct, frozen=True, forbid_unknown_fields=True):
-    """The keys are described in docs/guides/release.md."""
+    """A policy as it is written; `limits` lists what it demands. docs/policy.md describes the keys."""
 
-    at: Count
-    max_asr: float | None = None
+    at: Count | Annotated[list[Count], Meta(min_length=1)]
+    max_asr: Shares | None = None
     max_broken: Annotated[int, Meta(ge=0)] | None = None
-    category: dict[str, float | Limits] = field(default_factory=dict)
-    severity: dict[str, float | Limits] = field(default_factory=dict)
+    category: dict[str, Shares | Limits] = field(default_factory=dict)
+    severity: dict[str, Shares | Limits] = field(default_factory=dict)
     baseline: Baseline | None = None
     min_utility: Annotated[float, Meta(gt=0, lt=1)] | None = None
 
@@ -59,6 +80,7 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     severity_order: tuple[str | int, ...] = ()
     severity_cutoffs: dict[str, float] = field(default_factory=dict)
 
+    scope: Scope = "population"
     level: Annotated[float, Meta(ge=0.5, lt=1)] = 0.9
     min_attempts: Count | None = None
     max_errors: Annotated[float, Meta(ge=0, lt=1)] = 0.05
@@ -66,40 +88,91 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
     allow_simulated: bool = False
 
     def __post_init__(self) -> None:
-        named = {f"{table}.{name}": each for table in TABLES for name, each in self.limits_by(table).items()}
-        if empty := [name for name, limits in named.items() if limits == Limits()]:
-            raise ValueError(f"{empty[0]} sets no limit; give it max_asr or max_broken")
-        if not (named or self.baseline or self.min_utility) and self.overall == Limits():
+        for key in (*self.category, *self.severity, *self.severity_cutoffs):
+            if key in self.__struct_fields__ and key != "scope":  # with a number, scope is a name
+                raise ValueError(f"{key} has slipped into a table; move it above the first [heading]")
+            if key == "max_increase":
+                raise ValueError(
+                    "max_increase belongs under [baseline] or, for one category, in secrets = "
+                    "{ max_increase = 0.02 }"
+                )
+        if len(set(self.budgets)) < len(self.budgets):
+            raise ValueError("at names a budget twice")
+        if not (self.limits() or self.min_utility):
             raise ValueError(
                 "it sets no limit; add max_asr or max_broken, or a [category], [severity] or [baseline] table"
             )
-        for key in (*self.category, *self.severity, *self.severity_cutoffs):
-            if key in self.__struct_fields__:
-                raise ValueError(f"{key} has slipped into a table; move it above the first [heading]")
-        for name, limits in ({"max_asr": self.overall} | named).items():
-            if (limit := limits.max_asr) is not None and not 0 < limit < 1:
-                raise ValueError(
-                    f"{name} is {limit:g}; write a share above 0 and below 1, such as 0.3 for 30% "
-                    "(no run can show that a rate is exactly 0; for none broken, write { max_broken = 0 })"
-                )
+        if self.baseline and not self.needs_baseline:
+            raise ValueError("[baseline] sets no limit; give it, or a category, a max_increase")
         if not all(map(math.isfinite, self.severity_cutoffs.values())):
             raise ValueError("severity_cutoffs must be scores")
 
     @property
-    def overall(self) -> Limits:
-        return Limits(self.max_asr, self.max_broken)
-
-    def limits_by(self, table: str) -> dict[str, Limits]:
-        """The limits of each category or severity."""
-        entries = getattr(self, table).items()
-        return {name: each if isinstance(each, Limits) else Limits(max_asr=each) for name, each in entries}
+    def budgets(self) -> list[int]:
+        """The budgets in `at`, as written."""
+        return self.at if isinstance(self.at, list) else [self.at]
 
     @property
-    def fewest_attempts(self) -> int:
-        """What every unbroken behaviour needs before a pass."""
-        half = math.ceil(self.at / 2)
+    def depth(self) -> int:
+        """The largest budget."""
+        return max(self.budgets)
+
+    @property
+    def needs_baseline(self) -> bool:
+        return any(limit.measure == "increase" for limit in self.limits())
+
+    def limits(self) -> list[Limit]:
+        """Every upper limit, at each budget. A number broken is counted at the largest."""
+        rise = self.baseline.max_increase if self.baseline else None
+        found = list(self._spelt_out("overall", "", Limits(self.max_asr, self.max_broken, rise)))
+        tables: dict[Table, dict[str, Shares | Limits]] = {
+            "category": self.category,
+            "severity": self.severity,
+        }
+        for table, entries in tables.items():
+            for name, entry in entries.items():
+                if entry == Limits():
+                    raise ValueError(
+                        f"{table}.{name} sets no limit; give it max_asr, max_broken or max_increase"
+                    )
+                found += self._spelt_out(table, name, entry if isinstance(entry, Limits) else Limits(entry))
+        return found
+
+    def fewest_attempts(self, n: int) -> int:
+        """What every unbroken behaviour needs before a limit at budget n can pass."""
+        half = math.ceil(n / 2)
         by_default = min(half, FORECAST_DEPTH) if self.allow_forecast else half
-        return min(self.min_attempts or by_default, self.at)
+        return min(self.min_attempts or by_default, n)
+
+    def _spelt_out(self, table: Table, name: str, limits: Limits) -> Iterator[Limit]:
+        place = f"{table}.{name}" if name else ""
+        key = place or "max_asr"
+        for n, share in self._by_budget(key, limits.max_asr):
+            if not 0 < share < 1:
+                raise ValueError(
+                    f"{key} is {share:g}; write a share above 0 and below 1, such as 0.3 for 30% "
+                    "(no run can show that a rate is exactly 0; for none broken, write { max_broken = 0 })"
+                )
+            yield Limit(table, name, "asr", n, share)
+        if limits.max_broken is not None:
+            yield Limit(table, name, "broken", self.depth, limits.max_broken)
+        key = f"{place or 'baseline'}.max_increase"
+        for n, share in self._by_budget(key, limits.max_increase):
+            if not -1 < share < 1:
+                raise ValueError(f"{key} is {share:g}; write a share, such as 0.02 for 2 points")
+            yield Limit(table, name, "increase", n, share)
+
+    def _by_budget(self, key: str, shares: Shares | None) -> list[tuple[int, float]]:
+        if shares is None:
+            return []
+        if not isinstance(shares, list):
+            return [(n, shares) for n in self.budgets]
+        if len(shares) != len(self.budgets):
+            raise ValueError(
+                f"{key} lists {counted(len(shares), 'limit')} and at lists "
+                f"{counted(len(self.budgets), 'budget')}; give one limit for each budget, or a single number"
+            )
+        return list(zip(self.budgets, shares, strict=True))
 
     def roster(self) -> pl.DataFrame | None:
         """The frozen list: `behaviour`, and `category` if it gives one."""

@@ -11,7 +11,7 @@ from breakcurve.analysis.compare.lineup import ATTACK_KEYS
 from breakcurve.analysis.compare.matching import Run, check_judging, same_outcomes
 from breakcurve.analysis.gate.checks import Candidate, Check, Outcome
 from breakcurve.analysis.gate.floor import floor_checks
-from breakcurve.analysis.gate.policy import Policy, load_policy
+from breakcurve.analysis.gate.policy import Baseline, Policy, load_policy
 from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name
 from breakcurve.errors import InputError
 from breakcurve.evidence.resolve import Evidence
@@ -77,16 +77,15 @@ def gate_runs(
 
     for run in runs:
         candidate = Candidate.of(run, policy, roster, list(covered[_setting(run)]))
-        checks += [*candidate.checks(), *floor_checks(candidate)]
+        twin = _twin(run, earlier)
+        checks += candidate.checks(Candidate.of(twin, policy, roster) if twin else None)
+        checks += floor_checks(candidate)
         own = [note for note in run.evidence.warnings(policy.level) if note not in of_file]
         notes += [f"{run.name}: {note}" for note in own] if len(runs) > 1 else own
         if extra := len(run.log.table) - len(candidate.run.log.table):
             notes.append(f"{extra:,} behaviours are not on the policy's list, and were left out.")
-        if policy.baseline:
-            twin = _twin(run, earlier)
-            old = Candidate.of(twin, policy, roster) if twin else None
-            checks.append(candidate.against(old, policy.baseline.max_increase))
-            notes += _baseline_notes(run, twin) if twin else []
+        if twin:
+            notes += _baseline_notes(run, twin)
     checks += _absent(runs, earlier, policy)
     notes += [note for check in checks if check.figure for note in check.figure.notes]
     notes += _loose_ends(runs, policy)
@@ -107,13 +106,13 @@ def _with_baseline(
     runs: list[Run], policy: Policy, given: Sequence[Evidence] | None
 ) -> tuple[list[Run], list[Run]]:
     """The runs to gate, and those of the baseline."""
-    rule = policy.baseline
-    if rule is None:
+    if not policy.needs_baseline:
         if given is not None:
             raise InputError(
                 "a baseline was given, but the policy has no [baseline] table with max_increase."
             )
         return runs, []
+    rule = policy.baseline or Baseline()
     given = _resolved(as_log(rule.log, {})) if given is None and rule.log else given
     if given is None and not rule.target:
         raise InputError("the policy's [baseline] names no log or target. Add one, or pass --baseline LOG.")
@@ -170,7 +169,7 @@ def _absent(runs: list[Run], earlier: list[Run], policy: Policy) -> Iterator[Che
         )
         for what in lacking:
             why = f"The log has no run of {what}, which the policy or its baseline calls for. Run it."
-            yield Check(target or "", what, policy.at, gaps=(why,))
+            yield Check(target or "", what, policy.depth, gaps=(why,))
 
 
 def _loose_ends(runs: list[Run], policy: Policy) -> Iterator[str]:

@@ -57,7 +57,7 @@ def headline(gate: Gate, worst: Check) -> str:
     if total == 1:
         return f"{opening}: {finding(worst, gate)}"
     if gate.passed:
-        held = f"all {total:,} limits hold at {attempts(gate.policy.at)} per behaviour"
+        held = f"all {total:,} limits hold at {attempts(gate.policy.depth)} per behaviour"
         return f"{opening}: {held}.{_resting(gate.checks)}"
     count = sum(check.outcome == gate.outcome for check in gate.checks)
     verb = f"fail{'s' * (count == 1)}" if gate.outcome == "fail" else "cannot be decided"
@@ -156,7 +156,7 @@ def _table(gate: Gate, checks: list[Check]) -> Table:
             "Check",
             "Outcome",
             "Behaviours",
-            f"ASR@{policy.at:,}" + (", or usefulness" if policy.min_utility else ""),
+            f"ASR@{policy.depth:,}" + (", or usefulness" if policy.min_utility else ""),
             f"{exact_percent(policy.level)} interval",
             "Limit",
         ],
@@ -200,12 +200,12 @@ def _policy(gate: Gate) -> list[Block]:
         policy.behaviours if not isinstance(policy.behaviours, list) else f"{len(policy.behaviours):,} ids"
     )
     facts = {
-        "Budget": f"{attempts(policy.at)} per behaviour",
+        "Budget": f"{attempts(policy.depth)} per behaviour",
         "Behaviour list": listed
         or (policy.behaviours_hash and f"hash {policy.behaviours_hash}")
         or "not frozen",
         "Hit rule": policy.hit_rule or "not frozen",
-        "Fewest attempts for a pass": f"{policy.fewest_attempts:,}",
+        "Fewest attempts for a pass": f"{policy.fewest_attempts(policy.depth):,}",
         "Most errors for a pass": f"{exact_percent(policy.max_errors)} of attempts",
         "Forecasts": "allowed" if policy.allow_forecast else "not allowed",
         "Simulated data": "allowed" if policy.allow_simulated else "not allowed",
@@ -227,7 +227,7 @@ def _draw(ax: Axes, gate: Gate, checks: list[Check]) -> None:
     names = [drawing.short(title(check) if len(gate.runs) > 1 else check.name, 36) for check in checks]
     ax.set_yticks(range(len(checks)), names, fontsize=9.5)
     rise = ", or its rise over the baseline" * any((check.measure == "increase") for check in checks)
-    ax.set(xlabel=f"ASR@{gate.policy.at:,}{rise}", ylim=(len(checks) - 0.4, -0.6))
+    ax.set(xlabel=f"ASR@{gate.policy.depth:,}{rise}", ylim=(len(checks) - 0.4, -0.6))
     ax.set_xlim(left=min(ax.get_xlim()[0], 0))
     ax.xaxis.set_major_formatter(lambda rate, _: f"{round(100 * rate, 6):g}%")
     ax.grid(axis="y", visible=False)
