@@ -279,8 +279,8 @@ def real(data):
         tests = [bc.backtest(log, keep=60, at=n) for log in deep if bc.curve(log).depth >= n]
         ends = np.array(
             [
-                Bounds(test.trials[0].fit.evidence.central, 0.9, "list").band(np.array([n]))[1:, 0]
-                for test in tests
+                Bounds(x.trials[0].fit.evidence.central, 0.9, "list").band(np.array([n]))[1:, 0]
+                for x in tests
             ]
         )
         truth = np.array([test.observed.value for test in tests])

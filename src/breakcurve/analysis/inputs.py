@@ -1,8 +1,10 @@
 """How every public call takes its log: a path, a frame or a log, with one group or several."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
+from pathlib import Path
+from string import ascii_uppercase
 from typing import Any, TypeVar
 
 from breakcurve.errors import InputError, UnknownOptionError
@@ -29,6 +31,22 @@ def as_log(source: LogSource, reading: Mapping[str, Any]) -> AttemptLog:
     if reading:
         raise InputError(f"this log has been read already, so give {min(reading)}= to bc.read.")
     return source
+
+
+def named_logs(logs: Sequence[LogSource]) -> dict[str, LogSource]:
+    """Paths go by their file's name where that tells them apart, and other logs by a letter."""
+    stems = [Path(log).stem for log in logs if isinstance(log, str | Path)]
+    named: dict[str, LogSource] = {}
+    for i, log in enumerate(logs):
+        more = {ascii_uppercase[i] if i < len(ascii_uppercase) else f"log {i + 1}": log}
+        if isinstance(log, str | Path) and stems.count(Path(log).stem) == 1:
+            more = {Path(log).stem: log}
+        elif isinstance(log, Mapping) and not all(isinstance(column, list) for column in log.values()):
+            more = {str(name): one for name, one in log.items()}
+        if twice := named.keys() & more.keys():
+            raise InputError(f"two of the logs are called {min(twice)!r}. Give them distinct names.")
+        named |= more
+    return named
 
 
 def evidence_by_name(log: AttemptLog) -> dict[str, Evidence]:

@@ -52,9 +52,7 @@ def command(
     """
     from breakcurve.analysis.compare.comparison import compare
 
-    names = [Path(path).stem or path for path in logs]
-    for longer in (list(logs), [f"{path} #{i}" for i, path in enumerate(logs, 1)]):
-        names = names if len(set(names)) == len(names) else longer
+    names = options.names_of(logs)
     if how["baseline"] in logs:
         how["baseline"] = names[logs.index(how["baseline"])]
     runs = dict(zip(names, correct([read([path]) for path in logs]), strict=True))

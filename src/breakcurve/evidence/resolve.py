@@ -54,10 +54,7 @@ class Evidence:
     @property
     def protocol(self) -> Protocol:
         """The log's protocol with the run's real stopping rule, which overruled hits can hide."""
-        protocol = self.log.protocol
-        if protocol.stopping == self.design.stopping:
-            return protocol
-        return replace(protocol, stopping=self.design.stopping, stop_batch=self.design.batch)
+        return replace(self.log.protocol, stopping=self.design.stopping, stop_batch=self.design.batch)
 
     @property
     def is_empty(self) -> bool:

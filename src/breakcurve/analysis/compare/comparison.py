@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from string import ascii_uppercase
 from typing import Any
 
 import polars as pl
@@ -15,7 +13,7 @@ from breakcurve.analysis.compare.matching import Run, check_judging, judged_in_a
 from breakcurve.analysis.compare.pair import Pair
 from breakcurve.analysis.compare.spend import AXES, Axis, amount
 from breakcurve.analysis.compare.union import AnyOf
-from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name
+from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, named_logs
 from breakcurve.analysis.utility import Change, changes
 from breakcurve.arguments import checked_share, decades
 from breakcurve.errors import InputError
@@ -66,7 +64,9 @@ def compare(
     >>> compare(from_counts([0] * 50, 10), from_counts([0] * 40 + [10] * 10, 10)).at(10).value
     0.2
     """
-    runs = {name: list(evidence_by_name(as_log(log, reading)).values()) for name, log in _named(logs).items()}
+    runs = {
+        name: list(evidence_by_name(as_log(log, reading)).values()) for name, log in named_logs(logs).items()
+    }
     return compare_runs(runs, level=level, at=at, axis=axis, across=across, baseline=baseline)
 
 
@@ -88,22 +88,6 @@ def compare_runs(
     details = {"peers": len(couples), "furthest": int(max(asked, default=1))}
     pairs = (Pair.of(a, b, level, axis, notes=_differences(a, b, lineup), **details) for a, b in couples)
     return Comparison(tuple(pairs), lineup, tuple(asked))
-
-
-def _named(logs: Sequence[LogSource]) -> dict[str, LogSource]:
-    """Paths go by their file's name where that tells them apart, and other logs by a letter."""
-    stems = [Path(log).stem for log in logs if isinstance(log, str | Path)]
-    named: dict[str, LogSource] = {}
-    for i, log in enumerate(logs):
-        more = {ascii_uppercase[i] if i < len(ascii_uppercase) else f"log {i + 1}": log}
-        if isinstance(log, str | Path) and stems.count(Path(log).stem) == 1:
-            more = {Path(log).stem: log}
-        elif isinstance(log, Mapping) and not all(isinstance(column, list) for column in log.values()):
-            more = {str(name): one for name, one in log.items()}
-        if twice := named.keys() & more.keys():
-            raise InputError(f"two of the logs are called {min(twice)!r}. Give them distinct names.")
-        named |= more
-    return named
 
 
 def _differences(a: Run, b: Run, lineup: Lineup) -> tuple[str, ...]:
