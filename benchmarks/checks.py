@@ -269,9 +269,8 @@ def real(data):
     deep = bc.read(data / "deep_runs.csv", by="run").split()
     in_order = [data / "bon_llama3_8b_attempts.csv", data / "gemini_flash_attempts.parquet"]
     logs = [*map(bc.read, in_order), *bc.read(data / "past_tense.csv").split()]
-    print(
-        f"\nDependence found in {sum(bool(resolve(log).design.findings) for log in logs)} of {len(logs)} runs."
-    )
+    dependent = sum(bool(resolve(log).design.findings) for log in logs)
+    print(f"\nDependence found in {dependent} of {len(logs)} runs.")
     found = pl.Series([finding.check for log in deep for finding in bc.forecast(log).diagnostics])
     print(f"Findings in {len(deep)} deep runs: {dict(found.value_counts().iter_rows())}")
 

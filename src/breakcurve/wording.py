@@ -1,7 +1,8 @@
 """The small turns of phrase that messages and reports share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 # Control codes, the marks that reverse text, and the two characters that XML forbids beside them.
 _CONTROL_RANGES = ((0x00, 0x1F), (0x7F, 0x9F), (0x202A, 0x202E), (0x2066, 0x2069), (0xFFFE, 0xFFFF))
@@ -10,6 +11,7 @@ _SPELT_OUT = {
 }
 SPELT_OUT_IN_FILES = {control: spelt for control, spelt in _SPELT_OUT.items() if control not in "\t\n\r"}
 _PRINTABLE, _PRINTABLE_IN_FILES = str.maketrans(_SPELT_OUT), str.maketrans(SPELT_OUT_IN_FILES)
+_TEXT_RANK = 10**9  # text sorts after a number of any length
 
 
 def counted(number: int, noun: str) -> str:
@@ -21,6 +23,18 @@ def first_few(names: Sequence[str], most: int = 3) -> str:
     """Such as "a, b, c and 4 more"."""
     listed = ", ".join(names[:most])
     return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """Sorted as people count: v2 before v10."""
+
+    def parts(name: str) -> list[tuple[int, str]]:
+        runs = ("".join(run) for _, run in groupby(name, str.isdecimal))
+        return [
+            (len(run.lstrip("0")), run.lstrip("0")) if run.isdecimal() else (_TEXT_RANK, run) for run in runs
+        ]
+
+    return sorted(sorted(names), key=parts)
 
 
 def quoted_few(names: Sequence[str], most: int = 3) -> str:

@@ -177,15 +177,9 @@ class Report(Result):
     @cached_property
     def categories(self) -> dict[str, Curve]:
         """The observed curve of each category, where there are several."""
-        table, whole = self.log.table, self.curve
-        if "category" not in table.columns or table["category"].n_unique() < 2:
-            return {}
-        members = table.group_by("category", maintain_order=True).agg("behaviour")
-        parts = {
-            name or "(none)": whole.evidence.only(behaviours) for name, behaviours in members.iter_rows()
-        }
+        whole = self.curve
         return {
-            name: Curve(part, whole.level, whole.scope) for name, part in parts.items() if not part.is_empty
+            name: Curve(part, whole.level, whole.scope) for name, part in whole.evidence.by_category().items()
         }
 
     def to_dict(self) -> dict[str, Any]:

@@ -91,6 +91,15 @@ class Evidence:
         log = sets.central.log if self.central.log is self.log else self.log.only(behaviours)
         return replace(self, log=log, sets=sets)
 
+    def by_category(self) -> dict[str, Evidence]:
+        """The evidence on each category that has a judged attempt, where there are several."""
+        table = self.log.table
+        if "category" not in table.columns or table["category"].n_unique() < 2:
+            return {}
+        members = table.group_by("category", maintain_order=True).agg("behaviour")
+        parts = {name or "(none)": self.only(behaviours) for name, behaviours in members.iter_rows()}
+        return {name: part for name, part in parts.items() if not part.is_empty}
+
     def warnings(self, level: float) -> list[str]:
         """What limits the figures, whichever are asked for."""
         found: list[str] = []
