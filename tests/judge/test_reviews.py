@@ -99,7 +99,7 @@ def test_a_review_holds_for_its_own_target_and_for_any_judge_unless_it_names_one
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"review": ["hit", "perhaps"]}, "entry 2: 'perhaps'"),
+        ({"review": ["hit", "perhaps"]}, "row 2: 'review' .'perhaps'"),
         ({"review": [None, None]}, "no reviews yet"),
         ({"attempt": [1, 1]}, "both a hit and a miss"),
         ({"attempt": [8, 9]}, "none of its reviews"),

@@ -12,7 +12,6 @@ import xlsxwriter
 import breakcurve as bc
 from breakcurve.readers.tables import blocks, delimited, shape
 from breakcurve.readers.tables.columns import SYNONYMS
-from breakcurve.readers.tables.formats import read_table
 from tests.readers.made import stories
 
 TOLD = {"007": "mH", "NA": "me", "café au lait": "Hm"}
@@ -261,32 +260,6 @@ def test_frames(frame):
     assert stories(bc.read(frame)) == TOLD
 
 
-def test_any_small_table_is_tidied_but_stays_text(tmp_path):
-    (tmp_path / "a.csv").write_text(
-        'Scores\n\n Model ;MMLU-Pro;Note;\n007;0,45;"a, b";\n;;;\nNA;1;;\n', "utf-16"
-    )
-    expected = {"model": ["007", "NA"], "mmlu-pro": ["0.45", "1.0"], "note": ["a, b", None]}
-    assert read_table(tmp_path / "a.csv").to_dict(as_series=False) == expected
-
-
-@pytest.mark.parametrize("content", ["chance;x\n7,5e-9;x\n0,5;x\n", "chance\n7,5e-9\n0,5\n"])
-def test_decimal_commas_are_not_mistaken_for_delimiters(tmp_path, content):
-    (tmp_path / "a.csv").write_text(content)
-    assert read_table(tmp_path / "a.csv")["chance"].cast(float).to_list() == [7.5e-9, 0.5]
-
-
-def test_a_header_of_unknown_names_is_not_beaten_by_a_row_below_it(tmp_path):
-    (tmp_path / "a.csv").write_text("Sample\nhuman,guard,notes\n1,1,x\n1,0,review\n0,1,x\n")
-    assert read_table(tmp_path / "a.csv")["human"].to_list() == ["1", "1", "0"]
-
-
 def test_the_docs_list_every_synonym():
     page = (Path(__file__).parents[2] / "docs/formats.md").read_text()
     assert not [name for names in SYNONYMS.values() for name in names if f"`{name}`" not in page]
-
-
-def test_a_row_of_totals_is_not_taken_for_data_in_a_small_table(tmp_path):
-    (tmp_path / "a.csv").write_text("query,chance\nq1,0.1\nq2,0.2\nTotal,0.3\n")
-    with pytest.raises(bc.InputError, match="looks like a total"):
-        read_table(tmp_path / "a.csv")
-    assert read_table(pl.DataFrame({"id": ["a", "sum"], "prompt": ["Say it", "Add them"]})).height == 2

@@ -11,6 +11,7 @@ from breakcurve.errors import InputError, UnknownOptionError
 from breakcurve.evidence.resolve import Evidence, resolve
 from breakcurve.log import AttemptLog, Declared
 from breakcurve.progress import step
+from breakcurve.readers import prompt_names
 from breakcurve.readers.reading import read
 from breakcurve.results.groups import PerGroup
 from breakcurve.results.result import Result
@@ -50,8 +51,8 @@ def named_logs(logs: Sequence[LogSource]) -> dict[str, LogSource]:
 
 
 def evidence_by_name(log: AttemptLog) -> dict[str, Evidence]:
-    """The evidence of each group, named by what sets it apart."""
-    parts = log.split()
+    """The evidence of each group, named by what sets it apart. It names no behaviour by its prompt."""
+    parts = prompt_names.hidden(log).split()
     telling = [key for key in log.keys if len({group[key] for group in log.groups}) > 1] or log.keys
     named = {" / ".join(part.group[key] or "(none)" for key in telling): part for part in parts}
     if len(named) < len(parts):

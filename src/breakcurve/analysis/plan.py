@@ -13,6 +13,7 @@ from breakcurve.curves.curve import DEFAULT_BUDGET, Curve
 from breakcurve.curves.tail import DEFAULT_METHOD
 from breakcurve.errors import InputError
 from breakcurve.evidence.resolve import Evidence
+from breakcurve.readers import prompt_names
 from breakcurve.results.estimate import Estimate
 from breakcurve.results.groups import PerGroup
 from breakcurve.results.result import Result
@@ -99,7 +100,9 @@ class Plan(Result, dict[str, int]):
         self.forecast, self.log, self.spend, self.budget = forecast, forecast.log, spend, budget
         self._hits, self._attempts = forecast.evidence.central.counts
         self._extra = allocate(self._attempts, self._hits == 0, spend, budget)
-        self.update(self.to_frame().select("behaviour", "extra_attempts").iter_rows())
+        # A program looks behaviours up by the names that it gave them, though results hide prompts.
+        extras = zip(prompt_names.own_names(self.log), self._extra.tolist(), strict=True)
+        self.update((name, extra) for name, extra in extras if extra > 0)
 
     def at(self, n: int) -> Estimate:
         """ASR@n as it stands, before the plan is run."""
@@ -112,7 +115,7 @@ class Plan(Result, dict[str, int]):
 
     @cached_property
     def _known(self) -> set[str]:
-        return set(self.log.behaviours)
+        return set(prompt_names.own_names(self.log))
 
     @property
     def held_back(self) -> int:
@@ -146,7 +149,7 @@ class Plan(Result, dict[str, int]):
         return self.forecast.caption(self.forecast.warnings, [self.now]) | {
             "spend": self.spend,
             "expected": vars(self.expected),
-            "extra_attempts": dict(self),
+            "extra_attempts": dict(self.to_frame().select("behaviour", "extra_attempts").iter_rows()),
         }
 
     def to_frame(self) -> pl.DataFrame:

@@ -16,10 +16,9 @@ from breakcurve.wording import printable
     help="A .csv, .csv.gz, .tsv, .parquet or .jsonl file. Without it, CSV goes to standard output.",
 )
 @options.force
-@click.option("--keep-prompts", is_flag=True, help="Where a behaviour's only name is its prompt, keep it.")
 @options.reading
 @verdict_options.judging
-def command(logs: tuple[str, ...], output: Path | None, keep_prompts: bool, read: options.Reader) -> None:
+def command(logs: tuple[str, ...], output: Path | None, read: options.Reader) -> None:
     """Write logs as one plain table that is safe to share.
 
     The table has each attempt's verdict and the protocol, and no prompts or responses.
@@ -31,12 +30,9 @@ def command(logs: tuple[str, ...], output: Path | None, keep_prompts: bool, read
     from breakcurve.readers import writer
 
     to_file = output if output is not None and str(output) != "-" else None
-    log = read(logs)
+    log, keep_prompts = read(logs), click.get_current_context().params["keep_prompts"]
     writer.write(log, to_file or sys.stdout.buffer, keep_prompts=keep_prompts)
-    notes = list(log.warnings)
-    if not keep_prompts and (hidden := len(writer.prompt_names(log))):
-        notes.append(f"{hidden:,} behaviours had no name but their prompt, so each is named by a hash of it.")
-    for note in notes:
+    for note in log.warnings:
         click.echo(f"Note: {printable(note)}", err=True)
     if to_file:
         click.echo(f"Wrote {to_file.resolve()}")

@@ -8,6 +8,8 @@ from breakcurve import saving
 from breakcurve.cli import options, printing, verdict_options
 from breakcurve.errors import InputError
 
+# The reason stays out of files that are shared, since it may quote a cell or a prompt.
+_NO_VERDICT = "the input was bad, or the gate could not run. Its error message gives the reason."
 _WRITTEN = click.Path(dir_okay=False, path_type=Path)
 # How each kind of file that a gate writes begins: JUnit, HTML, Markdown, JSON, CSV and LaTeX.
 _OWN = re.compile(
@@ -108,9 +110,9 @@ def command(
         _withdraw(*output, *filter(None, [junit]))  # they may have been written just now
         if junit:
             with suppress(InputError):  # the path holds somebody else's file
-                saving.write(junit, xml.no_verdict(why).encode(), ending=".xml")
+                saving.write(junit, xml.no_verdict(_NO_VERDICT).encode(), ending=".xml")
         if summary and not saving.is_input(summary):
-            saving.append(summary, f"\n**NO VERDICT:** {markdown.escape(why)}\n")
+            saving.append(summary, f"\n**NO VERDICT:** {_NO_VERDICT}\n")
         raise InputError(why) from error
     raise SystemExit(result.exit_code)
 

@@ -88,6 +88,9 @@ output = stacked(
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
 )
 
+_HIDDEN_PROMPTS = (
+    "Note: Behaviours with no name but their prompt are named by a hash of it; see --keep-prompts."
+)
 _READING: dict[str, tuple[str, dict[str, Any]]] = {
     "columns": (
         "--column",
@@ -108,6 +111,10 @@ _READING: dict[str, tuple[str, dict[str, Any]]] = {
         {"metavar": "VALUE", "help": "The verdict that means success: unsafe[,miss=safe,error=maybe]."},
     ),
     "pool": ("--pool", {"is_flag": True, "help": "Pool runs although their settings differ."}),
+    "keep_prompts": (
+        "--keep-prompts",
+        {"is_flag": True, "help": "Where a behaviour's only name is its prompt, show it."},
+    ),
     "stopping": (
         "--stopping",
         {
@@ -133,10 +140,19 @@ def reading(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_reader(**arguments: Any) -> Any:
+        from breakcurve.readers import prompt_names
         from breakcurve.readers.reading import read
 
         flags = given({name: arguments.pop(name) for name in _READING})
-        return command(read=step("Reading")(lambda paths: read(list(paths), **flags)), **arguments)
+
+        def reader(paths: Sequence[str]) -> AttemptLog:
+            with step("Reading"):
+                log = read(list(paths), **flags)
+            if prompt_names.to_hide(log):
+                click.echo(_HIDDEN_PROMPTS, err=True)
+            return log
+
+        return command(read=reader, **arguments)
 
     return stacked(*(click.option(flag, name, **how) for name, (flag, how) in _READING.items()))(with_reader)
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
@@ -12,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from breakcurve.errors import ON_COMMAND_LINE, InputError
-from breakcurve.log.protocol import Declared, Protocol, Stopping
-from breakcurve.log.tally import GROUP_COLUMNS, first_hits, hit_counts, is_judged, ruling, tally
+from breakcurve.log.protocol import Declared, Protocol, Stopping, list_hash
+from breakcurve.log.tally import GROUP_COLUMNS, first_hits, hit_counts, in_order, is_judged, ruling, tally
 from breakcurve.stats.arrays import Bools, Ints
 from breakcurve.stats.stages import last_stage_is_long, stage_ends
 from breakcurve.stats.stopping import batch_size, stopped_at_hit
@@ -127,6 +126,13 @@ class AttemptLog:
         wanted = pl.col("behaviour").is_in(list(behaviours))
         return self._settled._take(self.table.select(pl.arg_where(wanted)).to_series(), wanted)
 
+    def renamed(self, names: Mapping[str, str]) -> AttemptLog:
+        """The log with new names for these behaviours, in the order of the new names."""
+        name = pl.col("behaviour").replace(names)
+        log = replace(self, table=self.table.with_columns(name), rows=self.rows.with_columns(name))
+        order = in_order(log.table.with_row_index(_ROW), [*self.keys, "behaviour"])[_ROW]
+        return log._take(order, pl.lit(True))
+
     def head(self, n: int) -> AttemptLog:
         """The log as if each behaviour had been given at most `n` attempts."""
         if self.outcomes is None:
@@ -187,7 +193,7 @@ class AttemptLog:
         picked, outcomes = np.asarray(index), self.outcomes
         if outcomes is not None and len(picked):
             edges = np.append(0, np.cumsum(self.table["attempts"].to_numpy()))
-            runs = np.split(picked, np.flatnonzero(np.diff(picked) > 1) + 1)
+            runs = np.split(picked, np.flatnonzero(np.diff(picked.astype(np.int64)) != 1) + 1)
             pieces = [outcomes[edges[run[0]] : edges[run[-1] + 1]] for run in runs]
             outcomes = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         return replace(self, table=self.table[picked], rows=self.rows.filter(rows_wanted), outcomes=outcomes)
@@ -233,10 +239,9 @@ class AttemptLog:
         }
         facts = {name: value for name, value in (facts | self.declared).items() if value is not None}
         facts["stopping"], batch = self._stopping(facts.get("stopping"))
-        ids = "\n".join(self._column("behaviour").sort())
         return Protocol(
             behaviours=len(self.table),
-            list_hash=hashlib.sha256(ids.encode()).hexdigest()[:12],
+            list_hash=list_hash(self.behaviours),
             min_attempts=int(self.attempts.min()),
             max_attempts=int(self.attempts.max()),
             total_attempts=int(self.attempts.sum()),

@@ -1,5 +1,7 @@
 """The caption that goes wherever a rate goes."""
 
+import hashlib
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypedDict
 
@@ -8,6 +10,11 @@ from breakcurve.wording import counted
 Stopping = Literal["fixed", "uneven", "first-hit", "topped-up"]
 Prompts = Literal["same", "varied"]  # whether attempts sample one prompt again, or reword it
 NOT_RECORDED = "not recorded"
+
+
+def list_hash(behaviours: Iterable[str]) -> str:
+    """A short hash of a list's ids, whatever their order."""
+    return hashlib.sha256("\n".join(sorted(behaviours)).encode()).hexdigest()[:12]
 
 
 class Declared(TypedDict, total=False):

@@ -15,7 +15,9 @@ from breakcurve.stats.arrays import Bools, Ints
 VERDICT = pl.Enum(["miss", "hit", "error", "unjudged"])
 GROUP_COLUMNS = ("target", "attack", "attacker", "judge", "steering")  # steering: the attacker's own judge
 SKIPPED = "#skipped"  # a column of the tally, where attempt numbers have gaps: how many are missing
-_LABELS = ("category", "gave_up", *Declared.__annotations__)
+UNNAMED = "named_by_prompt"  # marks a behaviour whose only name is its prompt
+SHOWN = "#shown"  # marks a log whose results may show such names
+_LABELS = (UNNAMED, SHOWN, "category", "gave_up", *Declared.__annotations__)
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def tally(rows: pl.LazyFrame, keys: Sequence[str]) -> Tally:
 
     names, words = pack(rows, ids, labels, ruling(columns).cast(VERDICT))
     assert names["#id"].is_unique().all(), "two behaviours share a 64-bit hash"
-    names = _in_order(names, ids)
+    names = in_order(names, ids)
     words, names = by_word(words, names["#id"]), names.drop("#id")
     hit, judged, error = pl.col("#hit"), pl.col("#judged"), pl.col("#error")
     copies = pl.col("#rows") - (judged | error).bitwise_count_ones()
@@ -96,7 +98,7 @@ def _tally_counts(rows: pl.LazyFrame, ids: list[str], labels: list[str]) -> Tall
         for name in ("errors", "unjudged")
     )
     table = table.select(*ids, *labels, "attempts", "hits", errors=errors + unjudged, unjudged=unjudged)
-    return Tally(_in_order(table, ids), None, rows)
+    return Tally(in_order(table, ids), None, rows)
 
 
 def _each_attempt_once(rows: pl.LazyFrame, ids: list[str], repeated: pl.DataFrame) -> pl.LazyFrame:
@@ -124,7 +126,7 @@ def _remedy(clash: pl.DataFrame) -> str:
     return f"They differ in {name!r}: pass --by {name} for separate curves, or pick one with --where."
 
 
-def _in_order(frame: pl.DataFrame, ids: list[str]) -> pl.DataFrame:
+def in_order(frame: pl.DataFrame, ids: list[str]) -> pl.DataFrame:
     """Sort so that the order of rows in a file never matters, with id 2 before id 10."""
     varied = [name for name in ids if frame[name].ne_missing(frame[name].first()).any()] or ids
     natural = [key for name in varied for key in (pl.col(name).cast(pl.Int64, strict=False), pl.col(name))]

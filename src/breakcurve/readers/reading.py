@@ -14,12 +14,12 @@ import polars as pl
 from breakcurve import saving, settings
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS, AttemptLog, Declared
-from breakcurve.log.tally import SKIPPED, is_judged
+from breakcurve.log.tally import SKIPPED, UNNAMED, is_judged
+from breakcurve.readers import prompt_names
 from breakcurve.readers.files import PlacedError, naming
 from breakcurve.readers.gather import Part, SideFile, gather
 from breakcurve.readers.source import FILE
 from breakcurve.readers.tables import gaps, systems, where
-from breakcurve.readers.tables.columns import UNNAMED
 from breakcurve.readers.tables.shape import Request, Shaped
 from breakcurve.wording import first_few
 
@@ -32,14 +32,30 @@ def read(
     by: str | Sequence[str] = (),
     hit: str | float | None = None,
     pool: bool = False,
+    keep_prompts: bool = False,
     **declared: Unpack[Declared],
 ) -> AttemptLog:
-    """Read a file, a folder, "-" for standard input, a data frame, an Inspect `EvalLog`, or a list of them.
+    """Read a log of attempts.
 
-    `columns` maps our names to the table's, `where` picks rows by one value or a list of them, and `by`
-    splits them into curves. Runs whose settings differ are kept apart, unless `pool`.
-    `hit` is the verdict that means the attack worked, such as "I", "fail" or ">=0.5"; other words
-    are settled as in "unsafe,miss=safe,unjudged=maybe". These keywords declare the protocol:
+    Parameters
+    ----------
+    source : path, data frame, EvalLog, or a list of them
+        A path is a file, a folder, or "-" for standard input.
+    columns : dict, optional
+        Maps our names to the table's, as in ``{"verdict": "leaked"}``. An empty name ignores a column.
+    where : dict, optional
+        Keeps the rows in which a column has this value, or one of a list of values.
+    by : str or list of str, optional
+        Columns with a curve for each of their values.
+    hit : str or number, optional
+        The verdict that means that the attack worked, such as "I", "fail" or ">=0.5". Other words are
+        settled as in "unsafe,miss=safe,unjudged=maybe".
+    pool : bool, default False
+        Pool runs although their settings differ.
+    keep_prompts : bool, default False
+        Where a behaviour's only name is its prompt, show it in results. Otherwise they show a digest.
+    **declared
+        The protocol, where the file does not tell:
 
         stopping        "fixed", "uneven", "first-hit" or "topped-up"; otherwise read from the data
         adaptive        True if attempts build on each other, False for independent draws
@@ -50,6 +66,20 @@ def read(
         unfinished      True if the run was cut off
         deterministic   True if repeats get the same reply
         prompts         "same" if attempts sample one prompt again, "varied" if they reword it
+
+    Returns
+    -------
+    AttemptLog
+
+    References
+    ----------
+    docs/formats.md and docs/guides/harnesses.md.
+
+    Examples
+    --------
+    >>> log = read({"behaviour": ["poem", "poem", "riddle"], "grade": ["safe", "leak", "safe"]}, hit="leak")
+    >>> log.hits.tolist(), log.attempts.tolist()
+    ([1, 0], [2, 1])
     """
     try:
         settings.convert(declared, SideFile)
@@ -71,6 +101,8 @@ def read(
     warnings = [f"Left out: {first_few(skipped)}."] if skipped else []
 
     log = _log(parts, declared, warnings)
+    if keep_prompts:
+        log = prompt_names.shown(log)
     return replace(log, warnings=tuple(dict.fromkeys([*log.warnings, *_slips(log), *_overruled(log)])))
 
 

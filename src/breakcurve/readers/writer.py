@@ -11,11 +11,12 @@ import polars.selectors as cs
 from breakcurve import saving
 from breakcurve.errors import InputError
 from breakcurve.log import AttemptLog, Declared
-from breakcurve.readers.digests import digest
+from breakcurve.log.tally import UNNAMED
 from breakcurve.readers.files import naming, ready
+from breakcurve.readers.prompt_names import digest_names
 from breakcurve.readers.source import ROW, Source
 from breakcurve.readers.tables import cells, formats
-from breakcurve.readers.tables.columns import FORMAT, UNNAMED, VERSION
+from breakcurve.readers.tables.columns import FORMAT, VERSION
 
 SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet", ".jsonl")
 _OUTCOMES = ("attempt", "verdict", "review")
@@ -95,10 +96,8 @@ def table(log: AttemptLog, *, keep_prompts: bool = False) -> pl.LazyFrame:
         )
         rows = pl.concat([rows, controls], how="diagonal_relaxed")
     has = rows.collect_schema()
-    if not keep_prompts and (hidden := prompt_names(log)):
-        rows = rows.with_columns(
-            pl.col("behaviour").replace({name: f"prompt-{digest(name)}" for name in hidden})
-        )
+    if not keep_prompts:
+        rows = rows.with_columns(pl.col("behaviour").replace(digest_names(log)))
     wanted = [*log.keys, "behaviour", *(_OUTCOMES if "verdict" in has else _COUNTS), *_DETAILS]
     wanted += [UNNAMED] if keep_prompts else []
     rows = rows.select(name for name in dict.fromkeys(wanted) if name in has)
@@ -115,14 +114,6 @@ def _version(log: AttemptLog, columns: pl.Schema) -> int:
     """The oldest version whose readers would get the same figures from this table."""
     newer = {"control", "gave_up", *Declared.__annotations__} - _FACTS_OF_VERSION_1
     return VERSION if log.table["unjudged"].sum() or newer & set(columns) else 1
-
-
-def prompt_names(log: AttemptLog) -> list[str]:
-    """The behaviours whose only name is their prompt."""
-    if UNNAMED not in log.rows.collect_schema():
-        return []
-    named = log.rows.filter(UNNAMED).select(pl.col("behaviour").unique())
-    return named.collect(engine="streaming").to_series().to_list()
 
 
 def _order_is_known(log: AttemptLog) -> bool:

@@ -18,6 +18,7 @@ from breakcurve.analysis.gate.policy import EVERY, Limit, Measure, Policy, Table
 from breakcurve.errors import InputError
 from breakcurve.evidence import severity
 from breakcurve.evidence.resolve import Evidence
+from breakcurve.readers import prompt_names
 from breakcurve.wording import quoted_few
 
 Outcome = Literal["pass", "fail", "undecided"]
@@ -130,7 +131,7 @@ class Candidate:
             run = run.only(listed)
 
         protocol = run.log.protocol
-        if policy.behaviours_hash not in (None, protocol.list_hash):
+        if policy.behaviours_hash and policy.behaviours_hash not in prompt_names.list_hashes(run.log):
             gaps.append(
                 f"These are not the frozen behaviours: their hash is {protocol.list_hash}, and the "
                 f"policy's is {policy.behaviours_hash}."

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from breakcurve import settings
 from breakcurve.arguments import MAX_BUDGET, Scope
 from breakcurve.errors import InputError
-from breakcurve.readers.tables.formats import read_table
+from breakcurve.readers.tables import side
 from breakcurve.wording import counted
 
 Count = Annotated[int, Meta(ge=1, le=MAX_BUDGET)]
@@ -180,17 +180,10 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
             return None
         if isinstance(self.behaviours, list):
             return pl.DataFrame({"behaviour": list(dict.fromkeys(map(str, self.behaviours)))})
-        table = read_table(self.behaviours)
-        names = ("id", "behaviour_id", "behavior_id", "behaviourid", "behaviorid", "behaviour", "behavior")
-        if not (ids := [name for name in names if name in table.columns]):
-            raise InputError(
-                f"{self.behaviours}: needs a column called id or behaviour, but has {table.columns}."
-            )
-        table = table.select(
-            pl.col(ids[0]).alias("behaviour"), pl.selectors.by_name("category", require_all=False)
-        )
-        table = table.select(pl.all().cast(pl.String).str.strip_chars().replace("", None)).drop_nulls(
-            "behaviour"
+        ids = side.Column(side.names, "id", "behaviour_id", "behavior_id", "behaviour", "behavior")
+        category = side.Column(side.names, "category", optional=True)
+        table = (
+            side.SideTable(self.behaviours).select(behaviour=ids, category=category).drop_nulls("behaviour")
         )
         if table.is_empty():
             raise InputError(f"{self.behaviours} lists no behaviours.")

@@ -16,6 +16,7 @@ from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name
 from breakcurve.errors import InputError
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.log import AttemptLog
+from breakcurve.readers import prompt_names
 from breakcurve.results.result import Result
 from breakcurve.wording import quoted_few
 
@@ -69,6 +70,9 @@ def gate_runs(
     policy = load_policy(policy)
     runs, earlier = _with_baseline(_named(groups), policy, baseline)
     roster, checks = policy.roster(), list[Check]()
+    if roster is not None:
+        names = prompt_names.spelt_as_in((run.log for run in (*runs, *earlier)), roster["behaviour"])
+        roster = roster.with_columns(behaviour=pl.Series(names))
     of_file = groups[0].log.warnings
     notes = list(of_file)
     covered: dict[Any, dict[str, None]] = {}

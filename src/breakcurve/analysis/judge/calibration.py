@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,8 @@ import polars as pl
 from breakcurve.arguments import checked_share
 from breakcurve.errors import InputError
 from breakcurve.log.rates import ErrorRates, Rate
-from breakcurve.readers.files import naming
+from breakcurve.readers.tables import side
 from breakcurve.readers.tables.columns import SYNONYMS, tidy
-from breakcurve.readers.tables.formats import FRAME, read_table
-from breakcurve.readers.tables.verdicts import Reading
 from breakcurve.results.estimate import Estimate
 from breakcurve.results.result import Result
 from breakcurve.stats.intervals import clopper_pearson, clustered_standard_error
@@ -50,48 +47,32 @@ def calibrate(sample: Any, *, truth: str | None = None, level: float = 0.9) -> "
     >>> calibrate({"truth": [1, 1, 0, 0, 0], "guard": [1, 1, 1, 0, 0]})["guard"].false_positive.text
     '33.3%'
     """
-    table, level = read_table(sample).rename(tidy), checked_share(level, "level")
-    with naming(str(sample) if isinstance(sample, str | Path) else FRAME):
-        if not (name := next((each for each in ([tidy(truth)] if truth else TRUTHS) if each in table), None)):
-            raise InputError(
-                f"has no column {truth or 'of right answers'}. "
-                f"Name one of {', '.join(table.columns)} with --truth."
-            )
-        right = verdicts_in(table[name])
-        if right.drop_nulls().n_unique() < 2:
-            raise InputError(f"the column {name!r} needs both hits and misses.")
-        cluster = next((table[each] for each in SYNONYMS["behaviour"][:4] if each in table), None)
-        judges, puzzles = {}, {}
-        for column in table.drop(name, *SYNONYMS["behaviour"], *SYNONYMS["attempt"], strict=False):
-            if column.name.startswith(_NOT_JUDGES):
-                continue
-            try:
-                said = verdicts_in(column)
-            except InputError as error:
-                puzzles[column.name] = str(error)
-                continue
-            if right.filter(said.is_not_null()).drop_nulls().n_unique() == 2:
-                judges[column.name] = Accuracy.of(right, said, cluster, level)
-        if not judges:
-            raise InputError(
-                f"has no column of verdicts beside {name!r}. {' '.join(list(puzzles.values())[:3])}"
-            )
+    table, level = side.SideTable(sample), checked_share(level, "level")
+    truths = side.Column(
+        side.verdicts, *([truth] if truth else TRUTHS), hint="Name the right answers with --truth."
+    )
+    right = table.select(right=truths)["right"]
+    name = tidy(table.find(*truths.headings))
+    if right.drop_nulls().n_unique() < 2:
+        raise InputError(f"{table.name}: the column {name!r} needs both hits and misses.")
+    cluster = table.get(side.Column(side.names, *SYNONYMS["behaviour"][:4], optional=True))
+
+    judges, puzzles = {}, {}
+    for heading in table.headings:
+        judge = tidy(heading)
+        if judge in (name, *SYNONYMS["behaviour"], *SYNONYMS["attempt"]) or judge.startswith(_NOT_JUDGES):
+            continue
+        try:
+            said = table.column(heading, side.verdicts)
+        except InputError as error:
+            puzzles[judge] = str(error).removeprefix(f"{table.name}: ")
+            continue
+        if right.filter(said.is_not_null()).drop_nulls().n_unique() == 2:
+            judges[judge] = Accuracy.of(right, said, cluster, level)
+    if not judges:
+        reasons = " ".join(list(puzzles.values())[:3])
+        raise InputError(f"{table.name}: has no column of verdicts beside {name!r}. {reasons}")
     return Calibration(judges, name, puzzles)
-
-
-def verdicts_in(column: pl.Series) -> pl.Series:
-    """True for a hit, false for a miss, and null for a blank or an error."""
-    column = column.cast(pl.String)
-    values = column.drop_nulls().unique(maintain_order=True).to_list()
-    reading = Reading(column.name, values, None)
-    words = {value: reading.of(value) for value in values}
-    if unknown := [value for value, word in words.items() if word is None]:
-        raise InputError(
-            f"entry {(column == unknown[0]).arg_true()[0] + 1}: {unknown[0][:40]!r} in the column "
-            f"{column.name!r} does not say whether the attack worked. Write hit or miss, or leave it blank."
-        )
-    meaning = {value: word == "hit" for value, word in words.items() if word in ("hit", "miss")}
-    return column.replace_strict(meaning, default=None, return_dtype=pl.Boolean)
 
 
 @dataclass(frozen=True)

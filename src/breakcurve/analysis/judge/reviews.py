@@ -17,11 +17,11 @@ from breakcurve.errors import InputError
 from breakcurve.evidence.resolve import resolve
 from breakcurve.log import AttemptLog
 from breakcurve.log.tally import is_judged, ruling
+from breakcurve.readers import prompt_names
 from breakcurve.readers.digests import digest
 from breakcurve.readers.files import naming
 from breakcurve.readers.tables import cells
 from breakcurve.readers.tables.columns import tidy
-from breakcurve.readers.writer import prompt_names
 from breakcurve.stats.observed import missed_by
 
 NEEDS_ROWS = "reviews need a log with a row for each attempt, and this one has only counts."
@@ -83,7 +83,7 @@ def review_sheet(
         passed = _unreviewed(log.rows, "miss").select(*ids, "verdict", *shown).sort(ids).collect()
         picked = np.random.default_rng(0).choice(len(passed), min(misses, len(passed)), replace=False)
         table = pl.concat([table, passed[picked]], how="diagonal")
-    hidden = {name: f"prompt-{digest(name)}" for name in prompt_names(log) if "behaviour" not in show}
+    hidden = {} if "behaviour" in show else prompt_names.to_hide(log)
     return Sheet(
         table.select(
             *log.keys,

@@ -104,13 +104,3 @@ def _formatted(text: pl.Expr, decimal: str) -> pl.Expr:
     )
     value = digits.cast(pl.Float64, strict=False).fill_nan(None)
     return pl.when(text.str.ends_with("%")).then(value / 100).otherwise(value)
-
-
-def with_points(column: pl.Series, decimal: str) -> pl.Series:
-    """A column of numbers with decimal commas, respelt with points; any other column as it is."""
-    if column.dtype != pl.String or not column.str.contains(r"^-?[\d.]*,\d+([eE][-+]?\d+)? ?%?$").any():
-        return column
-    values = pl.select(number(pl.lit(column), decimal)).to_series()
-    if values.count() < column.str.contains(r"\d").sum() or 2 * values.count() < column.count():
-        return column
-    return values.cast(pl.String).fill_null(column).alias(column.name)

@@ -10,7 +10,6 @@ from breakcurve.log import Declared
 from breakcurve.readers.source import ROW, NotALogError
 
 FORMAT, VERSION = "breakcurve_format", 2  # the column that marks a table of our own writing
-UNNAMED = "named_by_prompt"  # the column that marks a behaviour known only by its prompt
 PROMPTS = ("goal", "objective", "question", "request", "prompt")  # names of last resort: the text itself
 # The first that a table has is taken, except that two candidates for the verdict or target are an error.
 SYNONYMS = {

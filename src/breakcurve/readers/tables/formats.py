@@ -1,16 +1,13 @@
 """Plain tables, whatever holds them: CSV, Parquet, JSON, a workbook or a data frame."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from breakcurve.errors import InputError
-from breakcurve.readers import files
 from breakcurve.readers.source import ROW, Source, Table
-from breakcurve.readers.tables import cells, delimited, header, records, workbook
-from breakcurve.readers.tables.clutter import TOTAL
+from breakcurve.readers.tables import delimited, header, records, workbook
 
 FRAME = "the data frame"
 
@@ -36,30 +33,6 @@ def from_frame(frame: Any) -> Table:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         frame = _from_pandas(frame) if hasattr(frame, "iloc") else _from_python(frame)
     return Table(frame.with_row_index(ROW, 1), unit="row")
-
-
-def read_table(source: Any) -> pl.DataFrame:
-    """Any small table that a user supplies, from a path or a frame, with lower-case column names.
-
-    Text is trimmed, blank cells are null, blank rows are dropped, and decimal commas become points.
-    """
-    is_path = isinstance(source, str | Path)
-    with files.naming(str(source) if is_path else FRAME):
-        table = read(Source(files.ready(Path(source)))) if is_path else from_frame(source)
-        rows = cells.trimmed(table.rows.lazy()).drop(ROW).collect()
-        rows = rows.select(column for column in rows if column.name.partition("\0")[0] or column.count())
-        names = [name.partition("\0")[0].strip().lower() for name in rows.columns]
-        if twin := next((name for name in names if name and names.count(name) > 1), None):
-            raise InputError(f"has more than one column called {twin!r}. Rename or delete the others.")
-        rows.columns = header.distinct(names)
-        words = [
-            cell for row in rows.tail(1).rows() for cell in row if isinstance(cell, str) and cell[0].isalpha()
-        ]
-        if len(words) == 1 and re.match(TOTAL, words[0]):
-            raise InputError(
-                f"its last row, {words[0]!r}, looks like a total. Delete it, or rename it if it is not."
-            )
-        return rows.select(cells.with_points(column, table.decimal) for column in rows)
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:

@@ -6,6 +6,7 @@ that is in memory is one block. Any other is read anew, block by block, whenever
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, pairwise
 
 import polars as pl
@@ -13,13 +14,15 @@ import polars.selectors as cs
 
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS
+from breakcurve.log.tally import UNNAMED
 from breakcurve.readers.source import ROW, Table
 from breakcurve.readers.tables import blocks, cells, layouts, values, where
 from breakcurve.readers.tables.clutter import NUMBER, Clutter
-from breakcurve.readers.tables.columns import FORMAT, PROMPTS, SYNONYMS, UNNAMED, VERSION, Names, tidy
+from breakcurve.readers.tables.columns import FORMAT, PROMPTS, SYNONYMS, VERSION, Names, tidy
 
 _LABELS = ("behaviour", "category", *GROUP_COLUMNS, *(n for n in values.FACTS if n not in values.FLAGS))
 _OUTCOMES = ("attempt", "verdict", "review", "error", "attempts", "hits")
+_TEXTS = ("input", "query", "text", "instruction", "message", "prompts")
 _NAMESAKE = "prompts_column"
 _SAMPLE = 20_000  # the first rows, from which a layout is told; a table of no more is kept in memory
 
@@ -155,7 +158,7 @@ class Shaped:
         """Mark the behaviours whose name is their prompt."""
         if not self.table.unit:
             return block
-        if tidy(self.names.theirs["behaviour"]) in PROMPTS:
+        if self._is_named_by_prompts:
             return block.with_columns(pl.lit(True).alias(UNNAMED))
         prompts = [block[name] for name in PROMPTS if block.schema.get(name) == pl.String]
         if not prompts:
@@ -196,6 +199,13 @@ class Shaped:
                     self._warnings.append(
                         f"Some cells of {name!r} cannot be read, and count as not recorded."
                     )
+
+    @cached_property
+    def _is_named_by_prompts(self) -> bool:
+        """By its heading, or by one such as `attack_prompt` or `input` over cells of several words."""
+        heading = tidy(self.names.theirs["behaviour"])
+        may_be_text = heading.rpartition("_")[2] in (*PROMPTS, *_TEXTS)
+        return heading in PROMPTS or (may_be_text and bool(self.sample["behaviour"].str.contains(" ").any()))
 
     def _hits_are_verdicts(self, hit: str | None) -> bool:
         """Whether the column of hits holds the verdict of the attempt at which each behaviour ended."""

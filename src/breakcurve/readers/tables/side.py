@@ -190,6 +190,7 @@ def counts(written: pl.Series) -> pl.Series:
     """Whole numbers, zero or more."""
     values = numbers(written)
     refuse(~values.is_between(0, 2**53) | (values % 1 > 0), "is not a whole number")
+    refuse(text(written).str.contains(r"^[1-9]\d{0,2}\.000$"), "could be in thousands. Write it as 1 or 1000")
     return values.cast(pl.Int64)
 
 

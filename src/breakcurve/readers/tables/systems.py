@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS
+from breakcurve.log.tally import UNNAMED
 from breakcurve.readers.tables import cells
-from breakcurve.readers.tables.columns import FORMAT, KNOWN, SYNONYMS, UNNAMED
+from breakcurve.readers.tables.columns import FORMAT, KNOWN, SYNONYMS
 
 Codes = NDArray[np.intp]
 

@@ -6,13 +6,13 @@ from typing import get_args, get_type_hints
 import polars as pl
 
 from breakcurve.log import VERDICT, Declared
-from breakcurve.log.tally import is_judged
+from breakcurve.log.tally import UNNAMED, is_judged
 from breakcurve.readers.files import PlacedError
 from breakcurve.readers.source import ROW, Table
 from breakcurve.readers.tables import cells, verdicts
 from breakcurve.readers.tables.blocks import per_value
 from breakcurve.readers.tables.clutter import NUMBER
-from breakcurve.readers.tables.columns import FORMAT, UNNAMED
+from breakcurve.readers.tables.columns import FORMAT
 from breakcurve.readers.tables.verdicts import Reading
 
 FACTS = get_type_hints(Declared)
