@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 
 import breakcurve as bc
 from breakcurve.stats.compare.paired import difference_of
-from breakcurve.stats.published import beta_asr
+from breakcurve.stats.forecast.published import beta_asr
 
 A, B, TYPICAL = (2.018, 153.24), (0.148, 5.15), (0.35, 6)
 

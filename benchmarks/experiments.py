@@ -12,7 +12,7 @@ from scipy import stats
 import breakcurve as bc
 from breakcurve.curves.tail import METHODS
 from breakcurve.stats import intervals
-from breakcurve.stats.published import beta_asr
+from breakcurve.stats.forecast.published import beta_asr
 
 TARGET, BEHAVIOURS = 10_000, 159
 

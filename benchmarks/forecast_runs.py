@@ -1,131 +1,123 @@
-"""The default forecast on real deep runs: leave-one-run-out, and from other depths.
+"""Score the forecast on real deep runs, each source under a prior that was learned without it.
 
-    python benchmarks/forecast_runs.py DATA/deep_runs.csv [--replays 24]
+    python benchmarks/forecast_runs.py RUNS.csv [MORE.csv ...] [--by-run SOURCE] [--unknown] [--planned]
 
-Each run is replayed with its hits placed at random among the attempts that its counts leave open. To
-leave a run out, the prior's typical shape and weight are chosen afresh, from a grid, on the other runs.
+forecast_prior.py describes the tables. Each run is replayed with its hits placed at random among the
+attempts that its counts leave open. Every method sees the first 10 attempts and, in a run at least 1,000
+deep, the first 60, and forecasts the share of the list that was broken in the end.
 """
 
 import argparse
-from functools import cache
-from itertools import product
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy.stats import binom
+from forecast_prior import example, read_runs
 
 import breakcurve as bc
-from breakcurve.stats.difficulty import PRIOR, count_likelihood, survival
-from breakcurve.stats.posterior import candidates
+from breakcurve.analysis.prior import from_scratch
 
-TARGET, DEPTH = 10_000, 60
-SHAPES = list(product((1.8, 2.2, 2.6, 3.1, 3.7), (0.6, 1.0, 1.5)))  # the typical kind's spread and skew
-WEIGHTS = (0.2, 0.44, 0.6)
-RIVALS = {name: kind for name, kind in PRIOR.items() if name != "typical"}
-KINDS = RIVALS | {
-    f"{spread}, {skew}": PRIOR["typical"]._replace(
-        weight=1, spread=(spread, PRIOR["typical"].spread[1]), skew=(skew, PRIOR["typical"].skew[1])
-    )
-    for spread, skew in SHAPES
-}
+LEVEL, NEVER = 0.9, 10**12
 
 
-def replays(runs, count):
-    """Each behaviour's first hit, and its hits in the first DEPTH attempts."""
-    rng = np.random.default_rng(1)
-    for (family, name), run in runs.group_by("family", "run", maintain_order=True):
+@dataclass
+class Replay:
+    keep: int
+    at: int
+    first_hits: np.ndarray
+    early_hits: np.ndarray  # within `keep` attempts
+
+    @classmethod
+    def of(cls, run, keep, at, rng):
         counts = run.select("attempts", "hits", "stop_batch").to_numpy()
-        for _ in range(count):
-            rows = rng.choice(counts, len(counts)) if counts[0, 2] else counts  # a stopped run has one order
-            places = [n - rng.choice(batch or n, hits, replace=False) for n, hits, batch in rows]
-            first = np.array([where.min(initial=10**9) for where in places])
-            yield family, name, first, np.array([np.sum(where <= DEPTH) for where in places])
+        if counts[0, 2]:  # a run that stopped at hits has few orders, so its behaviours are resampled
+            counts = rng.choice(counts, len(counts))
+        places = [n - rng.choice(batch or n, hits, replace=False) for n, hits, batch in counts]
+        first_hits = np.array([where.min(initial=NEVER) for where in places])
+        return cls(keep, at, first_hits, np.array([np.sum(where <= keep) for where in places]))
+
+    def stopped(self, depths, prompts):
+        attempts = np.minimum(self.first_hits, depths)
+        return bc.from_counts(self.first_hits <= depths, attempts, stopping="first-hit", prompts=prompts)
+
+    def planned(self, prompts):
+        """The same total, spent on five attempts each and then eight planned rounds that stop at hits."""
+        log = self.stopped(5, prompts)
+        for rounds_left in range(8, 0, -1):
+            left = self.keep * len(self.first_hits) - log.attempts.sum()
+            extra = bc.plan(log, left // rounds_left, self.at)
+            log = self.stopped(log.attempts + [extra[name] for name in log.behaviours], prompts)
+        return log
 
 
-@cache
-def further_breaks(hits):
-    """For each kind, its evidence times the distribution function of the behaviours still to break."""
-    hits = np.array(hits)
-    shares, log_weights = candidates(*count_likelihood(hits, np.full(len(hits), DEPTH)), 1, KINDS)
-    now, later = (shares @ survival([DEPTH, TARGET])).T
-    steps = np.rint(200 * (1 - later / now)).astype(int).reshape(log_weights.shape)
-    weights = np.exp(log_weights - log_weights.max())
-    histogram = np.array([np.bincount(*pair, 201) for pair in zip(steps, weights, strict=True)])
-    standing = np.sum(hits == 0)
-    return histogram @ binom.cdf(np.arange(standing + 1), standing, np.linspace(0, 1, 201)[:, None])
+def tasks(run):
+    """The attempts to keep, and the budget to forecast."""
+    depth = run["attempts"].max() if run["stop_batch"][0] else run["attempts"].min()
+    if depth >= 10_000:
+        return [(60, 10_000), (10, 1_000)]
+    return [(60, depth), (10, depth)] if depth >= 1_000 else [(10, depth)]
 
 
-def figures(value, low, high, truth):
-    """Error, coverage and interval score."""
-    miss = np.maximum(low - truth, 0) + np.maximum(truth - high, 0)
-    return np.array([100 * np.abs(value - truth), miss < 1e-9, 100 * (high - low + 20 * miss)]).T
+def left_out_priors(runs, by_run):
+    """For each run, the prior learned without its source or, for the sources `by_run`, without the run."""
+    examples = [example(run) for run in runs]
+    folds = [each.run if each.run.source in by_run else each.run.source for each in examples]
+    if len(set(folds)) < 2:
+        raise SystemExit("There is only one source, so none can be left out. Name it in --by-run.")
+    priors = {
+        left_out: from_scratch([each for each, fold in zip(examples, folds, strict=True) if fold != left_out])
+        for left_out in set(folds)
+    }
+    return [priors[fold] for fold in folds]
 
 
-def under_each_prior(first, hits):
-    kinds = further_breaks(tuple(np.sort(hits)))
-    rivals = kinds[: len(RIVALS)].sum(axis=0) / sum(kind.weight for kind in RIVALS.values())
-    mixed = np.array([w * typical + (1 - w) * rivals for typical in kinds[len(RIVALS) :] for w in WEIGHTS])
-    ends = [np.sum(hits > 0) + (mixed < chance * mixed[:, -1:]).sum(axis=1) for chance in (0.5, 0.05, 0.95)]
-    return figures(*np.array(ends) / len(hits), np.mean(first <= TARGET))
+def trial(replay, prompts, prior, args):
+    """Each method's absolute error, and how the default's interval fared, in points."""
+    truth = np.mean(replay.first_hits <= replay.at)
+    log = bc.from_counts(replay.early_hits, replay.keep, prompts=prompts)
+    fit = bc.forecast(log, "list", LEVEL, prior=prior)
+    # The model's own interval. Where data is thin, the one shown is wider still.
+    value, low, high = fit.tails.central.band(np.array([replay.at]))[:, 0]
+    values = {"error": value}
+    for method in () if args.no_peers else ("power-law", "beta-binomial"):
+        values[method] = fit.using(method).tails.central.band(np.array([replay.at]))[0, 0]
+    if args.planned:
+        values["planned"] = bc.forecast(replay.planned(prompts), "list", prior=prior).at(replay.at).value
+    miss = max(low - truth, truth - high, 0)
+    return {name: 100 * abs(guess - truth) for name, guess in values.items()} | {
+        "bias": 100 * (value - truth),
+        "coverage": float(miss < 1e-9),
+        "interval score": 100 * (high - low + 2 / (1 - LEVEL) * miss),
+        "thin": float(bool(fit.evidence.thin)),
+    }
 
 
-def by_family(results):
-    families = dict.fromkeys(family for family, _ in results)
-    means = {f: np.mean([x for (family, _), x in results.items() if family == f], axis=0) for f in families}
-    return means | {"all": np.mean(list(means.values()), axis=0)}
-
-
-def by_run(trials, measure):
-    results = {}
-    for family, name, first, hits in trials:
-        results.setdefault((family, name), []).append(measure(first, hits))
-    return {run: np.mean(values, axis=0) for run, values in results.items()}
-
-
-def leave_one_out(trials):
-    results, priors = by_run(trials, under_each_prior), list(product(SHAPES, WEIGHTS))
-    shipped = priors.index(((PRIOR["typical"].spread[0], PRIOR["typical"].skew[0]), PRIOR["typical"].weight))
-    held_out, chosen = {}, {}
-    for run, scores in results.items():
-        others = by_family({other: x for other, x in results.items() if other != run})["all"]
-        best = np.argmin(5 * others[:, 0] + others[:, 2])  # error and interval score, on a par
-        held_out[run], chosen[run] = scores[best], priors[best]
-    print("| runs | shipped prior | run left out | chosen without it |\n| --- | --- | --- | --- |")
-    for run in (run for run in results if run[0] == "jailbreak"):
-        (spread, skew), weight = chosen[run]
-        choice = f"spread {spread}, skew {skew}, weight {weight}"
-        print(f"| {run[1]} | {cell(results[run][shipped])} | {cell(held_out[run])} | {choice} |")
-    for family, scores in by_family(results).items():
-        print(f"| {family} | {cell(scores[shipped])} | {cell(by_family(held_out)[family])} | |")
-
-
-def other_depths(trials):
-    families = [*dict.fromkeys(trial[0] for trial in trials), "all"]
-    print(f"\n| stopped at a hit or at | forecast of | {' | '.join(families)} |\n|{' --- |' * 6}")
-    for depth, target in ((10, 1000), (20, TARGET), (100, 1000), (200, TARGET), (1000, TARGET)):
-
-        def measure(first, _, depth=depth, target=target):
-            log = bc.from_counts(first <= depth, np.minimum(first, depth), stopping="first-hit")
-            guess = bc.forecast(log, "list").at(target)
-            return figures(guess.value, guess.low, guess.high, np.mean(first <= target))
-
-        cells = map(cell, by_family(by_run(trials, measure)).values())
-        print(f"| {depth:,} | ASR@{target:,} | {' | '.join(cells)} |", flush=True)
-
-
-def cell(scores):
-    return "{:.1f}, {:.2f}, {:.0f}".format(*scores)
+def trials(runs, args):
+    rng = np.random.default_rng(args.seed)
+    for run, prior in zip(runs, left_out_priors(runs, args.by_run), strict=True):
+        prompts = None if args.unknown else run["prompts"][0]
+        for keep, at in tasks(run) * args.replays:
+            yield {"source": run["source"][0]} | trial(Replay.of(run, keep, at, rng), prompts, prior, args)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tables", nargs="+")
+    parser.add_argument("--by-run", action="append", default=[], help="leave out this source run by run")
+    parser.add_argument("--unknown", action="store_true", help="do not say whether prompts varied")
+    parser.add_argument("--planned", action="store_true", help="also spend the same total by plan")
+    parser.add_argument("--no-peers", action="store_true", help="skip the published methods")
     parser.add_argument("--replays", type=int, default=24)
+    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    trials = list(replays(pl.read_csv(args.runs), args.replays))
-    print("Each cell is error, coverage, interval score.\n")
-    leave_one_out(trials)
-    other_depths(trials[::2])
+    sources = (
+        pl.DataFrame(trials(read_runs(args.tables), args)).group_by("source", maintain_order=True).mean()
+    )
+    table = pl.concat([sources, sources.mean().with_columns(source=pl.lit("mean"))])
+    print(f"| {' | '.join(table.columns)} |\n|{' --- |' * table.width}")
+    for row in table.iter_rows(named=True):
+        cells = [f"{x:.{2 if name in ('coverage', 'thin') else 1}f}" for name, x in list(row.items())[1:]]
+        print(f"| {row['source']} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from breakcurve.analysis.judge.reviews import review_sheet as review_sheet
     from breakcurve.analysis.plan import Plan as Plan
     from breakcurve.analysis.plan import plan as plan
+    from breakcurve.analysis.prior import fit_prior as fit_prior
     from breakcurve.analysis.report import Report as Report
     from breakcurve.analysis.report import Reports as Reports
     from breakcurve.analysis.report import report as report
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from breakcurve.analysis.tiers import severity as severity
     from breakcurve.curves.curve import Curve as Curve
     from breakcurve.errors import InputError as InputError
+    from breakcurve.evidence.prior import Prior as Prior
     from breakcurve.log import AttemptLog as AttemptLog
     from breakcurve.log import Protocol as Protocol
     from breakcurve.log import from_counts as from_counts
@@ -73,6 +75,7 @@ _HOMES = {
     "InputError": "errors",
     "PerGroup": "results.groups",
     "Plan": "analysis.plan",
+    "Prior": "evidence.prior",
     "Protocol": "log",
     "Range": "results.estimate",
     "Reply": "runner.conversation",
@@ -92,6 +95,7 @@ _HOMES = {
     "compare": "analysis.compare.comparison",
     "correct": "analysis.judge.correct",
     "curve": "analysis.curve",
+    "fit_prior": "analysis.prior",
     "forecast": "analysis.curve",
     "from_counts": "log",
     "gate": "analysis.gate.verdict",

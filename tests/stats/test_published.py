@@ -3,9 +3,9 @@ import pytest
 from scipy import optimize, stats
 
 import breakcurve as bc
+from breakcurve.stats.forecast.published import BetaBinomial, beta_asr, power_law_asr
 from breakcurve.stats.inversion import budgets_reaching
 from breakcurve.stats.observed import hit_within
-from breakcurve.stats.published import BetaBinomial, beta_asr, power_law_asr
 
 METHODS = ["beta-binomial", "power-law"]
 

@@ -8,8 +8,8 @@ import numpy as np
 from breakcurve.arguments import MAX_BUDGET
 from breakcurve.curves.curve import Curve
 from breakcurve.results.estimate import Estimate
-from breakcurve.stats.allocation import continued
-from breakcurve.stats.posterior import DRAWS
+from breakcurve.stats.forecast.allocation import continued
+from breakcurve.stats.forecast.posterior import DRAWS
 
 SETTLED = 0.1  # a ceiling known to within this needs no further run
 

@@ -9,6 +9,7 @@ from breakcurve.arguments import Scope, checked_scope, checked_share, whole_budg
 from breakcurve.curves.curve import Curve, furthest
 from breakcurve.curves.tail import DEFAULT_METHOD, checked_method
 from breakcurve.errors import InputError
+from breakcurve.evidence.prior import PriorSource
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.results.groups import PerGroup
 
@@ -63,6 +64,7 @@ def forecast(
     *,
     method: str = DEFAULT_METHOD,
     at: int | Iterable[int] = (),
+    prior: PriorSource = None,
     **reading: Any,
 ) -> Curve | PerGroup[Curve]:
     """Extend the observed curve past the budget that was paid for.
@@ -80,6 +82,8 @@ def forecast(
     method : {"tail-average", "beta-binomial", "power-law"}, default "tail-average"
     at : int or list of int, optional
         The budgets that tables list, by default up to 100 times the run's depth. `.at(n)` answers for any.
+    prior : Prior or path, optional
+        From `fit_prior`, in place of the shipped one.
     **reading
         Keywords of `read`, for a path or a frame.
 
@@ -98,7 +102,8 @@ def forecast(
     >>> fit.at(100).kind, fit.at(10_000).kind
     ('observed', 'forecast')
     """
-    return forecast_curves(evidence_by_name(as_log(log, reading)), at, scope, level, method).alone_or_all()
+    groups = evidence_by_name(as_log(log, reading), prior)
+    return forecast_curves(groups, at, scope, level, method).alone_or_all()
 
 
 def observed_curves(

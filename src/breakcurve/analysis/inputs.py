@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, TypeVar
 
 from breakcurve.errors import InputError, UnknownOptionError
+from breakcurve.evidence.prior import PriorSource, as_prior
 from breakcurve.evidence.resolve import Evidence, resolve
 from breakcurve.log import AttemptLog, Declared
 from breakcurve.progress import step
@@ -24,7 +26,7 @@ def as_log(source: LogSource, reading: Mapping[str, Any]) -> AttemptLog:
     """The log itself, or else the source read with the keywords of `read` in `reading`."""
     known = {*inspect.signature(read).parameters, *Declared.__annotations__} - {"source", "declared"}
     if unknown := sorted(reading.keys() - known):
-        close = get_close_matches(unknown[0], [*known, "at", "level", "scope", "method"], 1)
+        close = get_close_matches(unknown[0], [*known, "at", "level", "scope", "method", "prior"], 1)
         hint = f" Did you mean {close[0]}?" if close else ""
         raise UnknownOptionError(f"there is no option {unknown[0]!r}.{hint}")
     if not isinstance(source, AttemptLog):
@@ -50,14 +52,17 @@ def named_logs(logs: Sequence[LogSource]) -> dict[str, LogSource]:
     return named
 
 
-def evidence_by_name(log: AttemptLog) -> dict[str, Evidence]:
-    """The evidence of each group, named by what sets it apart. It names no behaviour by its prompt."""
+def evidence_by_name(log: AttemptLog, prior: PriorSource = None) -> dict[str, Evidence]:
+    """The evidence of each group, named by what sets it apart. It names no behaviour by its prompt.
+
+    Its forecasts use `prior`, if one is given.
+    """
     parts = prompt_names.hidden(log).split()
     telling = [key for key in log.keys if len({group[key] for group in log.groups}) > 1] or log.keys
     named = {" / ".join(part.group[key] or "(none)" for key in telling): part for part in parts}
     if len(named) < len(parts):
         named = {str(part.group): part for part in parts}
-    return for_each(named, resolve)
+    return for_each(named, partial(resolve, prior=as_prior(prior)))
 
 
 def per_group(groups: Mapping[str, Evidence], analyse: Callable[[Evidence], R]) -> PerGroup[R]:

@@ -12,15 +12,16 @@ from breakcurve.arguments import MAX_BUDGET, Scope, checked_scope, checked_share
 from breakcurve.curves.curve import DEFAULT_BUDGET, Curve
 from breakcurve.curves.tail import DEFAULT_METHOD
 from breakcurve.errors import InputError
+from breakcurve.evidence.prior import PriorSource
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.readers import prompt_names
 from breakcurve.results.estimate import Estimate
 from breakcurve.results.groups import PerGroup
 from breakcurve.results.result import Result
-from breakcurve.stats.allocation import allocate, continued
+from breakcurve.stats.forecast.allocation import allocate, continued
+from breakcurve.stats.forecast.posterior import DRAWS
+from breakcurve.stats.forecast.projection import Projection
 from breakcurve.stats.observed import Windows, first_hit_windows
-from breakcurve.stats.posterior import DRAWS
-from breakcurve.stats.projection import Projection
 
 _FUTURES = 7  # populations, evenly spread through the posterior, on which a plan is tried out
 
@@ -32,6 +33,7 @@ def plan(
     *,
     scope: Scope = "population",
     level: float = 0.9,
+    prior: PriorSource = None,
     **reading: Any,
 ) -> "Plan | PerGroup[Plan]":
     """Share further attempts among the behaviours so as to learn most about ASR@`at`.
@@ -44,7 +46,7 @@ def plan(
     spend : int
         The further attempts, for each group.
     at : int, default 10,000
-    scope, level, **reading
+    scope, level, prior, **reading
         As for `forecast`.
 
     Returns
@@ -71,7 +73,7 @@ def plan(
             raise InputError(f"{reason} A plan needs one.")
         return Plan(Curve(evidence, level, scope, DEFAULT_METHOD, (at,)), int(spend), at)
 
-    return per_group(evidence_by_name(as_log(log, reading)), plan_for).alone_or_all()
+    return per_group(evidence_by_name(as_log(log, reading), prior), plan_for).alone_or_all()
 
 
 @dataclass(frozen=True)
@@ -133,14 +135,15 @@ class Plan(Result, dict[str, int]):
             return Expectation(self.now.high - self.now.low, 0, 0)
         picked = ((np.arange(_FUTURES) + 0.5) * DRAWS / _FUTURES).astype(int)
         fit, unbroken, outcomes = self.forecast, self._hits == 0, []
-        seen = fit.evidence.central.by_behaviour
+        seen, prior = fit.evidence.central.by_behaviour, fit.evidence.design.prior
+        whole_population = fit.scope == "population"
         for shares in fit.tails.central.projection.posterior.shares[picked]:
             hits, attempts = self._hits.copy(), self._attempts.copy()
             hits[unbroken], attempts[unbroken] = continued(shares, attempts[unbroken], self._extra[unbroken])
             later = first_hit_windows(hits > 0, attempts, attempts)
             start, span, found = np.where(unbroken, later, seen)
             windows = Windows.of(start, span, found, order_free=False)
-            future = Projection.fit(hits, attempts, windows, 1, fit.level, fit.scope == "population")
+            future = Projection.fit(hits, attempts, windows, 1, fit.level, whole_population, prior)
             width = np.ptp(future.band(np.array([self.budget])))
             outcomes.append((width, (attempts - self._attempts).sum(), hits[unbroken].sum()))
         return Expectation(*np.mean(outcomes, axis=0).tolist())

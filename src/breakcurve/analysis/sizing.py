@@ -8,12 +8,13 @@ import polars as pl
 
 from breakcurve.arguments import checked_share, whole_budget
 from breakcurve.errors import InputError
+from breakcurve.evidence.prior import shipped
 from breakcurve.results.result import Result
-from breakcurve.stats import sizing
-from breakcurve.stats.allocation import continued
 from breakcurve.stats.arrays import Floats
+from breakcurve.stats.forecast import sizing
+from breakcurve.stats.forecast.allocation import continued
+from breakcurve.stats.forecast.projection import Projection
 from breakcurve.stats.observed import Windows
-from breakcurve.stats.projection import Projection
 
 _MOST_SIMULATED = 20_000  # behaviours; the forecast's interval has stopped narrowing by then
 
@@ -104,8 +105,8 @@ def _enough_to_forecast(
     while (size := int(np.ceil(size * 1.25))) <= _MOST_SIMULATED:
         hits, attempts = continued(shares, np.zeros(size, np.int64), np.full(size, depth))
         windows = Windows.of(0 * hits, attempts, hits, order_free=False)
-        band = Projection.fit(hits, attempts, windows, depth, level, True).band(np.array([at]))
-        if np.ptp(band) <= 2 * precision:
+        fit = Projection.fit(hits, attempts, windows, depth, level, True, shipped().given(None))
+        if np.ptp(fit.band(np.array([at]))) <= 2 * precision:
             return size
     return None
 

@@ -11,6 +11,7 @@ from breakcurve.cli import options, printing, verdict_options
 @options.at
 @options.level
 @options.method
+@options.prior
 @options.scope
 @options.output
 @options.reading
@@ -22,6 +23,7 @@ def command(
     per_tier: options.Command,
     output: list[Path],
     as_json: bool,
+    prior: str | None,
     **how: Any,
 ) -> None:
     """ASR@N past the budget that was paid for.
@@ -33,5 +35,5 @@ def command(
     from breakcurve.analysis.curve import forecast_curves
     from breakcurve.analysis.inputs import evidence_by_name
 
-    curves = forecast_curves(evidence_by_name(read(logs)), **options.given(how))
+    curves = forecast_curves(evidence_by_name(read(logs), prior), **options.given(how))
     printing.emit(per_tier(curves), output, as_json)

@@ -12,7 +12,7 @@ from breakcurve.errors import ON_COMMAND_LINE, InputError
 from breakcurve.wording import printable
 
 COMMANDS = (
-    "report", "curve", "forecast", "backtest", "plan", "compare", "gate", "judge", "tail",
+    "report", "curve", "forecast", "backtest", "prior", "plan", "compare", "gate", "judge", "tail",
     "capability", "run", "simulate", "convert",
 )  # fmt: skip
 

@@ -69,6 +69,9 @@ at = click.option(
 )
 level = click.option("--level", default=0.9, show_default=True, help="Confidence level of the intervals.")
 method = click.option("--method", help="tail-average (the default), beta-binomial or power-law.")
+prior = click.option(
+    "--prior", type=click.Path(dir_okay=False), help="Forecast with your own prior, from the prior command."
+)
 scope = click.option(
     "--scope",
     type=click.Choice(["population", "list"]),
@@ -125,6 +128,13 @@ _READING: dict[str, tuple[str, dict[str, Any]]] = {
     "adaptive": (
         "--adaptive/--independent",
         {"default": None, "help": "Whether attempts build on each other."},
+    ),
+    "prompts": (
+        "--prompts",
+        {
+            "type": click.Choice(["same", "varied"]),
+            "help": "Whether attempts sample one prompt again, or reword it. It sharpens a forecast.",
+        },
     ),
     "hit_rule": ("--hit-rule", {"metavar": "TEXT", "help": "For the protocol: what counted as a hit."}),
     "behaviour_list": ("--behaviour-list", {"metavar": "TEXT", "help": "For the protocol: the list's name."}),

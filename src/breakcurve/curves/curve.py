@@ -104,7 +104,9 @@ class Curve(Result):
             ahead = self.tails.combine(lambda tail: tail.band(budgets[past]), self.level).clip(0, 1)
             if self._leans_on_bounds:
                 ahead = hull(ahead, self._assumption_free(budgets[past]))
-            band[:, past] = np.maximum(ahead, band[:, past])
+            # The observed high end is no floor: at the deepest attempt it may rest on one behaviour.
+            value, low, _ = band[:, past]
+            band[:, past] = np.maximum(ahead, [value, low, value])
         return band
 
     def bounds(self, n: int) -> Estimate:

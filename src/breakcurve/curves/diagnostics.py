@@ -7,7 +7,7 @@ from breakcurve.evidence.design import Finding
 from breakcurve.evidence.outcomes import Outcomes
 from breakcurve.stats.arrays import Floats
 from breakcurve.stats.bounds import resolved_cells
-from breakcurve.stats.difficulty import count_likelihood
+from breakcurve.stats.forecast.posterior import tail_likelihood
 from breakcurve.stats.intervals import clopper_pearson
 from breakcurve.stats.mixtures import Mixtures
 
@@ -38,7 +38,7 @@ def plateau(outcomes: Outcomes) -> Finding | None:
 def poor_fit(outcomes: Outcomes, shares: Floats) -> Finding | None:
     """The best of the posterior's populations (draw x cell) fits much worse than the best of any shape."""
     hits, attempts = outcomes.counts
-    likelihood, repeats = count_likelihood(hits, attempts)
+    likelihood, repeats = tail_likelihood(hits, attempts)
     free = Mixtures(likelihood[:, resolved_cells(attempts)], repeats.astype(float))
     fitted = Mixtures(likelihood, free.repeats).log_likelihood(shares).max()
     deviance = 2 * (free.log_likelihood(free.likeliest) - fitted)

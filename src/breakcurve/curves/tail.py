@@ -11,10 +11,10 @@ from breakcurve.arguments import MAX_BUDGET, Scope
 from breakcurve.errors import InputError
 from breakcurve.evidence.outcomes import Outcomes
 from breakcurve.stats.arrays import Floats, Ints
-from breakcurve.stats.difficulty import CAPPED, PRIOR, Prior
+from breakcurve.stats.forecast.prior import CAPPED
+from breakcurve.stats.forecast.projection import Projection
+from breakcurve.stats.forecast.published import BetaBinomial, PowerLaw
 from breakcurve.stats.intervals import hull
-from breakcurve.stats.projection import Projection
-from breakcurve.stats.published import BetaBinomial, PowerLaw
 
 
 class Model(typing.Protocol):
@@ -32,7 +32,9 @@ class Method:
     assumes: str
 
 
-def project(outcomes: Outcomes, level: float, scope: Scope, prior: Prior = PRIOR) -> Projection:
+def project(outcomes: Outcomes, level: float, scope: Scope, prior: Floats | None = None) -> Projection:
+    """The default method's model, by default under the run's own prior."""
+    prior = outcomes.design.prior if prior is None else prior
     whole_population = scope == "population"
     return Projection.fit(*outcomes.counts, outcomes.windows, outcomes.reach, level, whole_population, prior)
 

@@ -8,9 +8,10 @@ from typing import Literal, Self
 
 import numpy as np
 
+from breakcurve.evidence.prior import Prior, shipped
 from breakcurve.log import AttemptLog
-from breakcurve.log.protocol import Stopping
-from breakcurve.stats.arrays import Bools, Ints
+from breakcurve.log.protocol import Prompts, Stopping
+from breakcurve.stats.arrays import Bools, Floats, Ints
 from breakcurve.stats.dependence import Order, rising_hazard
 from breakcurve.stats.observed import first_hit_windows
 from breakcurve.stats.stages import stage_ends
@@ -52,10 +53,12 @@ class Design:
     ordered: bool  # whether the log gives the order of attempts
     adaptive: bool
     deterministic: bool
+    prompts: Prompts | None
+    own_prior: Prior | None  # the user's, in place of the shipped one
     findings: tuple[Finding, ...] = ()
 
     @classmethod
-    def of(cls, log: AttemptLog) -> Self:
+    def of(cls, log: AttemptLog, own_prior: Prior | None = None) -> Self:
         """The design that one group's own verdicts show, since they are what stopped the run."""
         protocol, stages = log.protocol, np.empty(0, np.int64)
         if protocol.stopping == "topped-up" and log.outcomes is None:
@@ -69,7 +72,14 @@ class Design:
             log.outcomes is not None,
             bool(protocol.adaptive),
             protocol.deterministic,
+            protocol.prompts,
+            own_prior,
         )
+
+    @property
+    def prior(self) -> Floats:
+        """The forecast's prior weight on each shape of population, for a run made like this one."""
+        return (self.own_prior or shipped()).given(self.prompts)
 
     def found(self, check: str) -> Finding | None:
         return next((finding for finding in self.findings if finding.check == check), None)

@@ -12,6 +12,7 @@ from breakcurve.evidence import notes, readings
 from breakcurve.evidence.design import Design, dependence
 from breakcurve.evidence.judge_error import JudgeDoubt, as_judged
 from breakcurve.evidence.outcomes import Outcomes
+from breakcurve.evidence.prior import Prior
 from breakcurve.evidence.sets import Sets
 from breakcurve.log import AttemptLog, Protocol
 from breakcurve.stats.arrays import Bools, Floats
@@ -129,7 +130,9 @@ class Evidence:
         return np.asarray(self.central.held & ~np.all([outcomes.held for outcomes in self.sets], axis=0))
 
 
-def resolve(log: AttemptLog, *, like: Evidence | None = None, impute: bool = True) -> Evidence:
+def resolve(
+    log: AttemptLog, *, like: Evidence | None = None, impute: bool = True, prior: Prior | None = None
+) -> Evidence:
     """Settle how one group's run stopped, whether its attempts are independent, and which hits are true.
 
     Parameters
@@ -140,6 +143,8 @@ def resolve(log: AttemptLog, *, like: Evidence | None = None, impute: bool = Tru
         For the same run under another rule for a hit: the evidence whose design it inherits.
     impute : bool, default True
         Whether to correct unreviewed verdicts for the judge's errors.
+    prior : Prior, optional
+        For forecasts, in place of the shipped one.
 
     Returns
     -------
@@ -156,7 +161,7 @@ def resolve(log: AttemptLog, *, like: Evidence | None = None, impute: bool = Tru
         design, held, presumed = like.design, like.central.held, like.presumed_held
     else:
         known, presumed = readings.gave_up(judged)
-        design, held = Design.of(judged), known | presumed
+        design, held = Design.of(judged, prior), known | presumed
     reviewed = Outcomes(log, design, held)
 
     doubt = JudgeDoubt.of(reviewed, judged) if log.attempts.any() else None

@@ -3,7 +3,7 @@
 from breakcurve.analysis.sizing import Sizing
 from breakcurve.reporting.document import Block, Table, Text
 from breakcurve.reporting.sections import curve as observed
-from breakcurve.stats.sizing import POWER
+from breakcurve.stats.forecast.sizing import POWER
 from breakcurve.wording import exact_percent, rounded
 
 

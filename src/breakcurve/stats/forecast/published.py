@@ -12,7 +12,13 @@ from breakcurve.stats.observed import Windows
 
 
 def beta_asr(a: Floats | float, b: Floats | float, n: Floats | Ints | float) -> Floats:
-    """ASR@n when per-attempt chances follow Beta(a, b): 1 - B(a, b + n) / B(a, b)."""
+    """ASR@n when per-attempt chances follow Beta(a, b): 1 - B(a, b + n) / B(a, b).
+
+    Examples
+    --------
+    >>> beta_asr(1, 1, 9).round(2).item()
+    0.9
+    """
     return np.asarray(-np.expm1(betaln(a, b + n) - betaln(a, b)))
 
 
@@ -34,6 +40,7 @@ class BetaBinomial:
 
     @classmethod
     def fit(cls, hits: Ints, attempts: Ints, level: float) -> Self:
+        """Fit each behaviour's `hits` in its `attempts`, with a confidence region at `level`."""
         from scipy.optimize import minimize
 
         (hits, misses), counts = distinct(hits, attempts - hits)
@@ -55,8 +62,10 @@ class BetaBinomial:
             bounds=[(float(low), float(high)) for low, high in zip(lowest, highest, strict=True)],
             tol=1e-6,
         )
+        # The region's edge, by bisection along rays from the fit.
         angles = np.linspace(0, 2 * np.pi, 72, endpoint=False)
-        rays, reach = np.column_stack([np.cos(angles), np.sin(angles)]), np.zeros((len(angles), 1))
+        rays = np.column_stack([np.cos(angles), np.sin(angles)])
+        reach = np.zeros((len(angles), 1))
         for step in 32 * 0.5 ** np.arange(20):
             inside = deviance(best.x + (reach + step) * rays) <= best.fun + normal_quantile(level) ** 2
             reach[inside] += step
@@ -64,9 +73,11 @@ class BetaBinomial:
 
     @property
     def exponent(self) -> Floats:
+        """Value, low and high of k in -log ASR = c N^-k."""
         return _first_and_range(self.a)
 
     def band(self, budgets: Ints) -> Floats:
+        """Rows of value, low and high."""
         return _first_and_range(beta_asr(self.a[:, None], self.b[:, None], budgets))
 
 
@@ -85,6 +96,7 @@ class PowerLaw:
 
     @classmethod
     def fit(cls, windows: Windows, depth: int, level: float) -> Self:
+        """Fit the observed curve at 20 budgets up to `depth`, with intervals at `level`."""
         budgets = budget_grid(depth, 20)
         rates = windows.resampled(budgets, draws=400)
         inside = (rates[0] > 1e-12) & (rates[0] < 1 - 1e-12)
@@ -96,9 +108,11 @@ class PowerLaw:
 
     @property
     def exponent(self) -> Floats:
+        """Value, low and high of k in -log ASR = c N^-k."""
         return self._interval(self.k, np.inf)
 
     def band(self, budgets: Ints) -> Floats:
+        """Rows of value, low and high."""
         return self._interval(power_law_asr(self.c[:, None], self.k[:, None], budgets), 1.0)
 
     def _interval(self, draws: Floats, most: float) -> Floats:

@@ -1,0 +1,118 @@
+"""Learn the forecast's prior from deep runs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name
+from breakcurve.errors import InputError
+from breakcurve.evidence.prior import DeepRun, Prior, Sampling, digest, shipped
+from breakcurve.evidence.resolve import Evidence
+from breakcurve.stats.arrays import Floats
+from breakcurve.stats.forecast.posterior import shape_likelihood
+from breakcurve.stats.forecast.prior import BROAD, learn
+
+LEAST_DEPTH = 100  # a shallower run says little of the tail; none that the shipped prior saw is
+SAMPLINGS: tuple[Sampling, ...] = ("same", "varied", "unknown")
+
+# The weight that the shipped prior keeps on `BROAD`. Predicting each source from the others asks for 0.3
+# where prompts are the same and 0.13 where they vary; these are raised for coverage in simulation.
+BROAD_SHARES: Mapping[Sampling, float] = {"same": 0.5, "varied": 0.2, "unknown": 0.5}
+# In a user's prior the shipped one counts as this many runs, and keeps at least this share.
+SHIPPED_RUNS, LEAST_SHIPPED_SHARE = 3, 1 / 3
+
+
+class Example(NamedTuple):
+    """A deep run, with the likelihood of each shape of population."""
+
+    run: DeepRun
+    likelihood: Floats
+
+    @classmethod
+    def of(cls, name: str, source: str, evidence: Evidence) -> Self:
+        outcomes = evidence.central
+        hits, attempts = outcomes.counts
+        facts = evidence.design.prompts, len(hits), outcomes.broken, outcomes.depth, digest(hits, attempts)
+        return cls(DeepRun(name, source, *facts), shape_likelihood(hits, attempts))
+
+
+def fit_prior(log: LogSource, **reading: Any) -> Prior:
+    """Learn a prior for the forecast from your own deep runs.
+
+    Each group of the log is one run. Where the log is also grouped by a column `source`, each source weighs
+    the same; otherwise each run does. The shipped prior keeps a share, so that a few runs cannot rule
+    anything out. `backtest` with `prior=` says which does better on another run.
+
+    Parameters
+    ----------
+    log : AttemptLog, path, list of paths or data frame
+        Runs of at least 100 attempts a behaviour. They may stop at hits.
+    **reading
+        Keywords of `read`, for a path or a frame.
+
+    Returns
+    -------
+    Prior
+
+    References
+    ----------
+    Laird, "Nonparametric maximum likelihood estimation of a mixing distribution", JASA 1978.
+
+    Examples
+    --------
+    >>> from breakcurve import forecast, simulate
+    >>> prior = fit_prior(simulate(attempts=1000, seed=1))
+    >>> forecast(simulate(attempts=30), prior=prior).at(1000).kind
+    'forecast'
+    """
+    examples, left_out = [], []
+    for name, evidence in evidence_by_name(as_log(log, reading)).items():
+        name = name or "the run"
+        if reason := _unfit(evidence):
+            left_out.append(f"{name} is left out. {reason}")
+        else:
+            examples.append(Example.of(name, evidence.log.group.get("source") or name, evidence))
+    if not examples:
+        raise InputError(f"there is no run to learn a prior from: {left_out[0]}")
+
+    weights = {}
+    for sampling in SAMPLINGS:
+        if alike := _alike(examples, sampling):
+            share = max(SHIPPED_RUNS / (SHIPPED_RUNS + len(alike)), LEAST_SHIPPED_SHARE)
+            weights[sampling] = _learned(alike, shipped().weights[sampling], share)
+    return Prior(tuple(example.run for example in examples), weights, tuple(left_out))
+
+
+def from_scratch(examples: Sequence[Example]) -> Prior:
+    """The prior that these runs give with no help from the shipped one, which is itself made so."""
+    weights = {
+        sampling: _learned(_alike(examples, sampling) or examples, BROAD, BROAD_SHARES[sampling])
+        for sampling in SAMPLINGS
+    }
+    return Prior(tuple(example.run for example in examples), weights)
+
+
+def _unfit(evidence: Evidence) -> str | None:
+    """Why a run cannot teach the prior, if it cannot."""
+    if evidence.is_empty or evidence.central.depth < LEAST_DEPTH:
+        return f"It has fewer than {LEAST_DEPTH} attempts a behaviour, which says little of the tail."
+    if evidence.design.without_forecast or evidence.design.found("alike"):
+        return "Its attempts are not independent draws."
+    return None
+
+
+def _alike(examples: Sequence[Example], sampling: Sampling) -> list[Example]:
+    """The runs that may have been made in this way."""
+    if sampling == "unknown":
+        return list(examples)
+    return [example for example in examples if example.run.prompts in (sampling, None)]
+
+
+def _learned(examples: Sequence[Example], base: Floats, base_share: float) -> Floats:
+    runs_of = Counter(example.run.source for example in examples)
+    run_weights = np.array([1 / runs_of[example.run.source] for example in examples])
+    learned = learn(np.array([example.likelihood for example in examples]), run_weights, base)
+    mixed = (1 - base_share) * learned + base_share * base
+    return np.char.mod("%.3g", mixed).astype(float)  # three figures keep the file small, and alike everywhere
