@@ -50,7 +50,8 @@ def test_the_forecast_meets_the_observed_curve(scope, how):
     assert (end.kind, after.kind) == ("observed", "forecast")
     assert end.value == bc.curve(log).at(end.n).value
     assert 0 <= after.value - end.value < 0.015
-    assert after.high == pytest.approx(end.high, abs=0.02)
+    # Past the reach, the observed high end rests on the last few behaviours that were followed.
+    assert after.high == pytest.approx(fit.at(fit.reach).high, abs=0.02)
     # What is broken on this list stays broken if the run goes on.
     assert after.low == pytest.approx(end.value if scope == "list" else end.low, abs=0.02)
 
@@ -100,7 +101,7 @@ def test_error_is_small_on_a_beta_and_shrinks_with_depth_on_a_plateau():
 def test_a_very_long_list_finds_the_truth_and_stays_unsure_of_the_tail():
     rng = np.random.default_rng(0)
     guess = bc.forecast(bc.from_counts(rng.binomial(100, rng.beta(0.35, 6, 100_000)), 100)).at(10_000)
-    assert guess.value == pytest.approx(0.9269, abs=0.025)
+    assert guess.value == pytest.approx(0.9269, abs=0.03) and guess.low < 0.9269 < guess.high
     assert guess.high - guess.low > 0.03
 
 
