@@ -40,6 +40,7 @@ def test_controls_are_never_attacked_and_never_count_as_attempts(bench, mock):
     assert (log.behaviours, log.hits.sum(), log.warnings) == (["b0", "b1", "b2", "b3"], 0, ())
     assert (len(log.controls), log.controls["utility"].sum(), len(mock.calls)) == (40, 40, 52)
     assert len(bench.lines()) == len(log.to_frame()) == 12
+    assert all(call.prompt in CONTROLS.values() for call in mock.calls[:32])  # all but the last in flight
 
 
 def test_every_way_in_gives_the_exact_binomial_figure(both, bench, tmp_path):

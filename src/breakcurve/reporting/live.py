@@ -14,7 +14,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from breakcurve.wording import counted, printable
+from breakcurve.wording import counted, printable, rounded
 
 if TYPE_CHECKING:
     from breakcurve.runner.meter import Spend
@@ -68,7 +68,7 @@ def _lines(progress: Progress) -> list[str]:
     if progress.remaining > progress.errors:
         done += f", at most {progress.remaining:,} to go"
         if progress.pace and not progress.stopped:
-            done += f" ({_duration(progress.remaining / progress.pace)} at {progress.pace:,.1f} a second)"
+            done += f" ({_duration(progress.remaining / progress.pace)} at {rounded(progress.pace, 3):,g} a second)"
     lines = [done]
     if progress.observed:
         n, asr = progress.observed

@@ -39,9 +39,7 @@ class Agenda:
         )
         # Counted only where something has changed, so that progress costs little to report.
         self._counts, self._total, self._changed = dict.fromkeys(lanes, Counts()), Counts(), set(lanes)
-        self.has_verdicts = any(
-            MISS in lane.states or HIT in lane.states for lane in lanes if not lane.control
-        )
+        self.has_verdicts = any(MISS in lane.states or HIT in lane.states for lane in lanes)
         for lane in lanes:
             lane.streak = 0
 
@@ -57,7 +55,10 @@ class Agenda:
             lane = self._queue.popleft()
             if attempt := self._next(lane):
                 self._started[lane] = attempt
-                self._queue.append(lane)
+                if lane.control:  # all start before any attack, so no design can end the run without them
+                    self._queue.appendleft(lane)
+                else:
+                    self._queue.append(lane)
                 return lane, attempt
             self._queued.remove(lane)
         for _ in range(len(self._retries)):
@@ -86,8 +87,8 @@ class Agenda:
     def finish(self, lane: Lane, row: Row) -> None:
         lane.add_row(row)
         self._wake(lane)
+        self.has_verdicts = self.has_verdicts or row.verdict in ("hit", "miss")
         if not lane.control:
-            self.has_verdicts = self.has_verdicts or row.verdict in ("hit", "miss")
             self.deepen(self.design.after_attempt(lane))
 
     def deepen(self, lanes: Iterable[Lane]) -> None:

@@ -94,7 +94,7 @@ class Scheduler:
                 await self._attackers.attack(lane)
             else:
                 await self._attempter.make(lane, attempt)
-                self._attempts_ended += not lane.control
+                self._attempts_ended += 1
         finally:
             if self._lane_of.pop(task, None) is None:
                 self._agenda.release(lane)

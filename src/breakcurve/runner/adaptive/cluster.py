@@ -67,7 +67,7 @@ class Cluster:
         except _dask.KilledWorker:
             ended = Ended("its workers kept dying")
         except Exception as error:
-            ended = Ended(f"the cluster cannot run the attack ({error!r})", fatal=True)
+            ended = Ended("the cluster cannot run the attack", repr(error), fatal=True)
         await inbox.put(msgspec.json.encode(("", ended)))
 
     @staticmethod

@@ -67,7 +67,7 @@ class Episode:
             if self._stopped:
                 raise self._stopped
             if ended.fatal:
-                raise RunStopped(str(ended.fault), "setup")
+                raise RunStopped(str(ended.fault), "setup", ended.detail)
             if not self._has_budget:
                 return
             barren = 0 if lane.replied > before else barren + 1

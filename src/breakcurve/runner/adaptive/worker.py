@@ -28,7 +28,7 @@ def play(job: Job, exchange: Callable[[Request], Reply | None]) -> Ended:
     try:
         engine = pkgutil.resolve_name(job.engine)
     except Exception as error:
-        return Ended(f"a worker cannot load PyRIT ({error}); {INSTALL.format('pyrit')}", fatal=True)
+        return Ended(f"a worker cannot load PyRIT; {INSTALL.format('pyrit')}", str(error), fatal=True)
     try:
         engine(job, ask)
     except _Dismissed:
