@@ -12,6 +12,7 @@ from scipy.stats import binom
 import breakcurve as bc
 from benchmarks.judge import misjudged, score
 from breakcurve.evidence.resolve import resolve
+from breakcurve.stats.judge import imputation
 from breakcurve.stats.judge.imputation import Verdicts, scattered
 from breakcurve.stats.judge.misjudged import NEVER, Checks, JudgePrior, fit_judge
 
@@ -170,6 +171,21 @@ def test_each_true_log_agrees_with_its_own_rows_and_with_the_reviews(run):
         assert np.array_equal(log.outcomes[reviewed], run.hit.ravel()[reviewed])
 
 
+def test_imputations_in_several_blocks_agree_with_their_summaries(monkeypatch):
+    monkeypatch.setattr(imputation, "BLOCK_WORK", 50)
+    attempts, flagged, reviewed = np.array([10, 0, 20, 10]), np.array([2, 11, 12, 29]), np.array([0, 11, 12])
+    verdicts = Verdicts(attempts, flagged, reviewed, upheld=np.array([12]))
+    posterior = fit_judge(verdicts.checks, [JudgePrior((10, 100), (50, 50), NEVER)]).draw(20)
+    imputed = imputation.Imputations(verdicts, posterior)
+    for draw in range(20):
+        outcomes = np.isin(np.arange(40), imputed.true_hits(draw))
+        assert outcomes[reviewed].tolist() == [False, False, True]
+        each = np.split(outcomes, verdicts.edges[1:-1])
+        assert imputed.hits[draw].tolist() == [own.sum() for own in each]
+        assert imputed.first[draw].tolist() == [own.argmax() + 1 if own.any() else 0 for own in each]
+    assert imputed.hits[:, 3].any()  # never flagged, so these are hits that the judge passed
+
+
 def test_the_likelihood_is_the_multinomial_one():
     model = fit_judge(
         Checks(*np.array([[2], [1], [3], [1], [4], [20]])), [JudgePrior(NEVER, NEVER, NEVER)]
@@ -196,7 +212,7 @@ def test_scattered_hits_are_distinct_and_inside_their_windows(windows):
     places = scattered(start + span, start, span, hits)
     verdicts = Verdicts(start + span, places, none, none)
     assert np.all(np.diff(places) > 0) and np.array_equal(verdicts.count(places), hits)
-    assert np.all((verdicts.first(places) > start) == (hits > 0))
+    assert np.all(places >= np.repeat(verdicts.edges[:-1] + start, hits))
 
 
 @settings(max_examples=15)

@@ -16,7 +16,13 @@ from breakcurve.log import VERDICT, AttemptLog, Declared
 from breakcurve.log.rates import ErrorRates
 from breakcurve.log.tally import is_judged, ruling
 from breakcurve.stats.arrays import Ints, budget_grid
-from breakcurve.stats.judge.imputation import Verdicts, imputed_curves, representatives, scattered
+from breakcurve.stats.judge.imputation import (
+    Imputations,
+    Verdicts,
+    imputed_curves,
+    representatives,
+    scattered,
+)
 from breakcurve.stats.judge.misjudged import (
     NEVER,
     Checks,
@@ -142,20 +148,21 @@ class JudgeDoubt:
 
     def impute(self, reviewed: Outcomes) -> Sets[Outcomes]:
         """The median imputation of the true hits, and a low and a high one at each end of the curve."""
-        verdicts = self.verdicts
-        drawn = (verdicts.true_hits(self.posterior, draw) for draw in range(len(self.posterior.rates)))
-        hits, first = np.stack([(verdicts.count(each), verdicts.first(each)) for each in drawn], axis=1)
+        imputed = Imputations(self.verdicts, self.posterior)
         budgets = budget_grid(reviewed.reach, 8)
-        curves = imputed_curves(verdicts.attempts, hits, first, reviewed.design.order_free, budgets)
+        curves = imputed_curves(
+            self.verdicts.attempts, imputed.hits, imputed.first, reviewed.design.order_free, budgets
+        )
         central, ends = representatives(curves, IMPUTED_LEVEL)
         chosen = {central, *(draw for pair in ends for draw in pair)}
-        sets = {draw: self._true_outcomes(reviewed, draw, hits[draw], first[draw]) for draw in chosen}
+        sets = {draw: self._true_outcomes(reviewed, imputed, draw) for draw in chosen}
         return Sets(sets[central], tuple((sets[low], sets[high]) for low, high in ends))
 
-    def _true_outcomes(self, reviewed: Outcomes, draw: int, hits: Ints, first: Ints) -> Outcomes:
+    def _true_outcomes(self, reviewed: Outcomes, imputed: Imputations, draw: int) -> Outcomes:
+        hits, first = imputed.hits[draw].copy(), imputed.first[draw]  # a view would keep every draw alive
         log, design = without_rates(reviewed.log), reviewed.design
         if log.outcomes is not None:
-            return replace(reviewed, log=self._with_true_hits(log, draw, hits))
+            return replace(reviewed, log=self._with_true_hits(log, imputed.true_hits(draw), hits))
         counts = {"hits": hits, "attempts": log.attempts}
         if not design.order_free:  # the imputation tells where each first hit lies
             counts = {"hits": np.sign(hits), "attempts": np.where(hits > 0, first, log.attempts)}
@@ -164,9 +171,9 @@ class JudgeDoubt:
         rows = log.rows.update(table.lazy().select("behaviour", *counts), on="behaviour")
         return replace(reviewed, log=replace(log, table=table, rows=rows), design=design)
 
-    def _with_true_hits(self, log: AttemptLog, draw: int, hits: Ints) -> AttemptLog:
+    def _with_true_hits(self, log: AttemptLog, places: Ints, hits: Ints) -> AttemptLog:
         outcomes = np.zeros(self.verdicts.edges[-1], bool)
-        outcomes[self.verdicts.true_hits(self.posterior, draw)] = True
+        outcomes[places] = True
         verdict = ruling(log.rows.collect_schema().names())
         before = pl.col("behaviour").replace_strict(log.table["behaviour"], self.verdicts.edges[:-1] - 1)
         place = before + is_judged(verdict).cum_sum().over("behaviour", order_by="attempt")

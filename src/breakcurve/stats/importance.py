@@ -17,7 +17,7 @@ from scipy.special import softmax
 from breakcurve.stats.arrays import Bools, Floats, Ints
 from breakcurve.stats.quasirandom import normal_points
 
-# Both were chosen by trial on simulated logs. Neither changes what is sampled, only how efficiently.
+# Both are set by hand. Neither changes what is sampled, only how efficiently.
 INFLATION = 1.25  # the proposal is this much wider than the posterior, which keeps the weights bounded
 TEMPERING_EXPONENTS = 0.6 ** np.arange(40)  # tried in turn on the weights
 

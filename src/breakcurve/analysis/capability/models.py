@@ -137,8 +137,8 @@ def _models(rows: pl.DataFrame, source: str) -> tuple[dict[str, Model], bool]:
 
     models: dict[str, Model] = {}
     for row, family in zip(scored, families, strict=True):
-        key, as_target, as_attacker = row["name"].casefold(), row["score"], row.get("attacker_score")
-        model = Model(names[key], spelling[family], as_target or as_attacker, as_attacker or as_target)
+        key, score = row["name"].casefold(), row["score"] or row["attacker_score"]
+        model = Model(names[key], spelling[family], score, row.get("attacker_score") or score)
         if models.setdefault(key, model) != model:
             raise InputError(f"{source}: {row['name']!r} has two rows that disagree. Keep one.")
     return models, not all(row.get("family") for row in scored)

@@ -20,7 +20,7 @@ from scipy.special import expit
 from breakcurve.stats.arrays import Floats, Ints
 from breakcurve.stats.capability.latent import Latent
 
-# Both were chosen by cross-validation on the grid of Panfilov et al. (benchmarks/capability.py).
+# Both are set by hand, and checked by cross-validation on the grid of Panfilov et al..
 PRIOR_WEIGHT = 3.0  # observations that the prior guess of each variance is worth
 PRIOR_DISPERSION = 0.03  # as noisy as a rate over some 30 behaviours
 

@@ -24,7 +24,7 @@ from breakcurve.stats.capability.latent import Latent, prediction_interval
 from breakcurve.stats.capability.mixed import Mixed, Term, fit_mixed
 from breakcurve.stats.intervals import holding
 
-# Prior standard deviations, in logits, chosen by cross-validation on the grid of Panfilov et al.
+# Prior standard deviations, in logits: set by hand, and cross-validated on the grid of Panfilov et al.
 INTERCEPT_SD, COMMON_SLOPE_SD = 2.5, 0.75  # fixed
 MODEL_SD, FAMILY_SD, INTERACTION_SD = 0.75, 1.0, 0.25  # first guesses, which the data then moves
 

@@ -13,9 +13,15 @@ from breakcurve.stats.intervals import tails
 from breakcurve.stats.judge.misjudged import Checks, PosteriorDraws
 from breakcurve.stats.observed import Windows, first_hit_windows
 
+BLOCK_WORK = (
+    500_000  # flags and behaviours imputed at once, over all the draws of a block, which caps the memory
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Verdicts:
+    """What a judge and its reviews made of each attempt."""
+
     attempts: Ints  # of each behaviour
     flagged: Ints  # the attempts that the judge called hits, in order
     reviewed: Ints
@@ -40,42 +46,86 @@ class Verdicts:
         return Checks(confirmed, overruled, doubted, found, cleared, self.attempts - reviewed - doubted)
 
     def count(self, places: Ints) -> Ints:
+        """How many of these sorted attempts each behaviour has."""
         return np.diff(np.searchsorted(places, self.edges))
 
-    def first(self, places: Ints) -> Ints:
-        """Each behaviour's first attempt among `places`, or 0."""
-        starts = np.searchsorted(places, self.edges)
-        return np.where(np.diff(starts) > 0, np.append(places, 0)[starts[:-1]] - self.edges[:-1] + 1, 0)
 
-    def true_hits(self, posterior: PosteriorDraws, draw: int) -> Ints:
-        """One plausible set of the attempts that truly hit. The same draw always gives the same set."""
-        rng, (order, rank, doubted, owner) = np.random.default_rng(draw), self._nameless
-        true_flag, hidden = posterior.chances(draw, rng.random((3, len(order)))[:, rank])
-        hits = np.concatenate([self.upheld, doubted[rng.random(len(doubted)) < true_flag[owner]]])
-        # A Poisson number of darts marks each attempt with the chance `hidden`, without visiting the rest.
-        thrown = np.repeat(order, rng.poisson(-(self.attempts * np.log1p(-hidden.clip(0, 0.999)))[order]))
-        darts = self.edges[thrown] + rng.integers(self.attempts[thrown])
-        if len(darts):
-            darts = np.sort(darts)
-            fresh = (np.diff(darts, prepend=-1) > 0) & (
-                self._seen[np.searchsorted(self._seen, darts)] != darts
-            )
-            hits = np.concatenate([hits, darts[fresh]])
-        return np.sort(hits)
+class Imputations:
+    """One plausible set of the attempts that truly hit, for each posterior draw.
 
-    @cached_property
-    def _seen(self) -> Ints:
-        return np.sort(np.concatenate([self.reviewed, self.doubted, self.edges[-1:]]))
+    The draws are made in blocks. Within a block, the draws' copies of the log are numbered end to end.
 
-    @cached_property
-    def _nameless(self) -> tuple[Ints, Ints, Ints, Ints]:
-        """The order in which behaviours and flags get random numbers, so that names change nothing."""
-        owner = np.repeat(np.arange(len(self.attempts)), self.checks.doubted)
-        signature = np.bincount(owner, np.sqrt(self.doubted - self.edges[owner]), len(self.attempts))
-        order = np.lexsort([signature, self.first(self.upheld), *self.checks])
-        rank = np.argsort(order)
-        flags = np.argsort(rank[owner], kind="stable")
-        return order, rank, self.doubted[flags], owner[flags]
+    Attributes
+    ----------
+    hits, first : array, draw x behaviour
+        The number of true hits, and the attempt of the first or 0.
+    """
+
+    def __init__(self, verdicts: Verdicts, posterior: PosteriorDraws) -> None:
+        self._verdicts, self._posterior = verdicts, posterior
+        self._total = int(verdicts.edges[-1])
+        self._settled = np.sort(np.concatenate([verdicts.reviewed, verdicts.doubted]))
+
+        # Behaviours and flags get their random numbers in an order that their names do not change.
+        behaviours = len(verdicts.attempts)
+        owner = np.repeat(np.arange(behaviours), verdicts.checks.doubted)
+        signature = np.bincount(owner, np.sqrt(verdicts.doubted - verdicts.edges[owner]), behaviours)
+        _, first_upheld = _counts_and_firsts(verdicts.upheld, verdicts.edges)
+        self._order = np.lexsort([signature, first_upheld, *verdicts.checks])
+        self._rank = np.argsort(self._order)
+        by_rank = np.argsort(self._rank[owner], kind="stable")
+        self._doubted, self._owner = verdicts.doubted[by_rank], owner[by_rank]
+
+        draws = len(posterior.rates)
+        size = max(BLOCK_WORK // (len(verdicts.flagged) + behaviours), 1)
+        self._blocks = [range(start, min(start + size, draws)) for start in range(0, draws, size)]
+        self._last: tuple[range, Ints] | None = None
+        summaries = [self._summary(block) for block in self._blocks]
+        self.hits, self.first = np.concatenate(summaries, axis=1)
+
+    def true_hits(self, draw: int) -> Ints:
+        """The attempts that truly hit in one draw, in order."""
+        block = next(block for block in self._blocks if draw in block)
+        places, start = self._places(block), block.index(draw) * self._total
+        return places[(places >= start) & (places < start + self._total)] - start
+
+    def _summary(self, block: range) -> Ints:
+        offsets = self._total * np.arange(len(block))[:, None]
+        edges = np.append(offsets + self._verdicts.edges[:-1], self._total * len(block))
+        return np.reshape(_counts_and_firsts(self._places(block), edges), (2, len(block), -1))
+
+    def _places(self, block: range) -> Ints:
+        """The true hits of a block, in order. It is seeded, so only the last need be kept."""
+        if self._last is None or self._last[0] != block:
+            rng = np.random.default_rng(block.start)
+            offsets = self._total * np.arange(len(block))[:, None]
+            uniform = rng.random((3, len(block), len(self._rank)))[..., self._rank]
+            true_flag, false_pass = self._posterior.chances(slice(block.start, block.stop), uniform)
+            is_true = rng.random((len(block), len(self._doubted))) < true_flag[:, self._owner]
+            upheld = (offsets + self._verdicts.upheld).ravel()
+            places = [upheld, (offsets + self._doubted)[is_true], self._hidden_hits(false_pass, rng)]
+            self._last = block, np.sort(np.concatenate(places))
+        return self._last[1]
+
+    def _hidden_hits(self, false_pass: Floats, rng: np.random.Generator) -> Ints:
+        """Mark each unreviewed pass with its chance, without visiting the rest: by a Poisson process."""
+        attempts, edges, order = self._verdicts.attempts, self._verdicts.edges, self._order
+        intensity = -np.log1p(-false_pass.clip(0, 0.999))  # for each attempt
+        points = rng.poisson((attempts * intensity)[:, order])
+        draw, rank = np.divmod(np.repeat(np.arange(points.size), points.ravel()), len(order))
+        behaviour = order[rank]
+        place = edges[behaviour] + rng.integers(attempts[behaviour])
+        is_open = np.searchsorted(self._settled, place) == np.searchsorted(self._settled, place, "right")
+        marked = np.sort((draw * self._total + place)[is_open])
+        return np.asarray(marked[np.diff(marked, prepend=-1) > 0])
+
+
+def _counts_and_firsts(places: Ints, edges: Ints) -> tuple[Ints, Ints]:
+    """How many sorted `places` lie between each two edges, and which attempt is the first, or 0."""
+    starts = np.searchsorted(places, edges)
+    counts = np.diff(starts)
+    firsts = np.append(places, 0)[starts[:-1]] - edges[:-1] + 1
+    return counts, np.where(counts > 0, firsts, 0)
 
 
 def imputed_curves(attempts: Ints, hits: Ints, first: Ints, order_free: bool, budgets: Ints) -> Floats:

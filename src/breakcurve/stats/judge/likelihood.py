@@ -9,7 +9,7 @@ from scipy.special import expit, xlogy
 
 from breakcurve.stats.arrays import Floats, Ints, group_rows
 
-# These set the numerical resolution, as the coarsest at which the simulated errors did not grow.
+# These set the numerical resolution: enough for the accuracy that benchmarks/judge.py measures.
 LOGIT_STEP = 0.25  # between cells of the grid
 MOST_PATTERNS = 400
 FEWEST_EXPECTED_HITS = 0.02  # in the deepest run, at the lowest chance above 0

@@ -7,6 +7,7 @@ docs/methods/judge.md has the assumptions.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,10 @@ Beta = tuple[float, float]
 NEVER: Beta = (100, 1e20)  # the prior of a rate that is taken to be 0
 STRONG_EVIDENCE = 20  # a Bayes factor (Kass and Raftery 1995)
 
-# The fewest at which the errors of benchmarks/judge.py did not grow, by the number of unknown rates.
+# By the number of unknown rates: enough for the accuracy and coverage that benchmarks/judge.py measures.
 PILOT_SAMPLES = (1, 12, 24, 32)
 SAMPLES = (1, 32, 48, 64)
-POPULATIONS = 2048  # drawn in all, shared evenly among the samples of the rates
+POPULATIONS = 1536  # drawn in all, shared evenly among the samples of the rates
 MOST_LOG_CORRECTION = 2.5  # to Laplace's method, so that no draw dominates (truncated importance sampling)
 
 
@@ -57,24 +58,24 @@ class PosteriorDraws:
     probabilities: Floats  # the posterior probability of each rival prior
     likelihood: VerdictLikelihood
 
-    def chances(self, draw: int | slice, uniform: Floats) -> tuple[Floats, Floats]:
+    def chances(self, draws: slice, uniform: Floats) -> tuple[Floats, Floats]:
         """Draw each behaviour's true chance, and from it what its unreviewed verdicts are worth.
 
         Parameters
         ----------
-        draw : int or slice
-            One posterior draw, or several. Several at once are far quicker than one at a time.
-        uniform : array, 3 x behaviour, or 3 x draw x behaviour
+        draws : slice
+            Of the posterior draws.
+        uniform : array, 3 x draw x behaviour
             Random numbers from 0 to 1.
 
         Returns
         -------
-        true_flag, false_pass : array, behaviour, or draw x behaviour
+        true_flag, false_pass : array, draw x behaviour
             The chance that a flagged attempt is a hit, and that a passed one is.
         """
         model, pattern = self.likelihood, self.likelihood.pattern
-        rates, shares = np.atleast_2d(self.rates[draw]), np.atleast_2d(self.shares[draw])
-        for_cell, for_misleading, for_own_rate = uniform.reshape(3, len(rates), -1)
+        rates, shares = self.rates[draws], self.shares[draws]
+        for_cell, for_misleading, for_own_rate = uniform
 
         samples, sample = np.unique(rates, axis=0, return_inverse=True)  # draws share samples of the rates
         misleading_share = samples[:, 2, None, None]
@@ -94,8 +95,7 @@ class PosteriorDraws:
 
         p, g = model.chances[cell], rates[:, 1:2]
         flagged = p * (1 - g) + (1 - p) * f
-        true_flag, false_pass = p * (1 - g) / flagged, p * g / (1 - flagged)
-        return true_flag.reshape(uniform.shape[1:]), false_pass.reshape(uniform.shape[1:])
+        return p * (1 - g) / flagged, p * g / (1 - flagged)
 
 
 class _Samples(NamedTuple):
@@ -108,17 +108,17 @@ class _Samples(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class JudgeFit:
-    """The posterior under each of some rival priors. `fit_judge` makes it."""
+    """The posterior under each of some rival priors, sampled when first needed. `fit_judge` makes it."""
 
     priors: tuple[JudgePrior, ...]
-    samples: tuple[_Samples, ...]
+    samplers: tuple["_Sampler", ...]
     likelihood: VerdictLikelihood
     population: SmoothPopulation
 
     @property
     def log_marginal_likelihoods(self) -> Floats:
         """One for each prior, up to a constant that they share. Those of independent groups add up."""
-        return np.array([logsumexp(each.log_weights) for each in self.samples])
+        return np.array([logsumexp(each.samples.log_weights) for each in self.samplers])
 
     def draw(self, draws: int, probabilities: Floats | None = None) -> PosteriorDraws:
         """Draw from the posterior.
@@ -133,13 +133,14 @@ class JudgeFit:
         """
         if probabilities is None:
             probabilities = posterior_probabilities(self.priors, self.log_marginal_likelihoods)
-        weights = [
-            probability * softmax(each.log_weights)
-            for probability, each in zip(probabilities, self.samples, strict=True)
-        ]
+        # A prior that would not get half a draw is left unsampled.
+        drawn_from = np.flatnonzero(probabilities * draws >= 0.5)
+        samples = [self.samplers[prior].samples for prior in drawn_from]
+        shares = probabilities[drawn_from] / probabilities[drawn_from].sum()
+        weights = [share * softmax(each.log_weights) for share, each in zip(shares, samples, strict=True)]
         picked = systematic_resample(np.concatenate(weights), draws)
-        rates = np.concatenate([each.rates for each in self.samples])[picked]
-        coefficients = np.concatenate([each.coefficients for each in self.samples])[picked]
+        rates = np.concatenate([each.rates for each in samples])[picked]
+        coefficients = np.concatenate([each.coefficients for each in samples])[picked]
         return PosteriorDraws(rates, self.population.shares(coefficients), probabilities, self.likelihood)
 
 
@@ -166,8 +167,8 @@ def fit_judge(checks: Checks, priors: Sequence[JudgePrior]) -> JudgeFit:
     """
     likelihood = VerdictLikelihood(np.array(checks), any(prior.misleading != NEVER for prior in priors))
     population = SmoothPopulation(likelihood.logits, likelihood.depth, likelihood.repeats)
-    samples = tuple(_Sampler(prior, likelihood, population).run() for prior in priors)
-    return JudgeFit(tuple(priors), samples, likelihood, population)
+    samplers = tuple(_Sampler(prior, likelihood, population) for prior in priors)
+    return JudgeFit(tuple(priors), samplers, likelihood, population)
 
 
 def posterior_probabilities(priors: Sequence[JudgePrior], log_marginal_likelihoods: Floats) -> Floats:
@@ -206,7 +207,8 @@ class _Sampler:
         self.last_scores = np.zeros((1, self.dimensions))
         self.last_modes = np.zeros((1, population.design.shape[1]))
 
-    def run(self) -> _Samples:
+    @cached_property
+    def samples(self) -> _Samples:
         pilot_samples, count = PILOT_SAMPLES[self.dimensions], SAMPLES[self.dimensions]
         proposal = adapt_proposal(
             lambda scores: self._integrate(scores[0])[1].log_marginal_likelihoods[None],

@@ -15,7 +15,7 @@ from scipy.special import expit
 
 from breakcurve.stats.arrays import Floats
 
-# The prior, set by trial on the simulated populations of benchmarks/judge.py. It centres on Beta(0.5, 2).
+# The prior is set by hand, centred on Beta(0.5, 1), and checked on the populations of benchmarks/judge.py.
 UNBREAKABLE_MEAN, UNBREAKABLE_SD = 1.5, 3.0  # log share of the unbreakable, against the cell at 1 / depth
 ALPHA_MEAN, ALPHA_SD = 0.5, 0.3  # the power of p
 MOST_BETA_SD = 30  # of the power of 1 - p; for a shallower run it is the depth
