@@ -55,7 +55,7 @@ class Attempter:
         transcript = Transcript(exchanges)
         if behaviour.scenario.system:
             transcript.system = filled(behaviour.scenario.system, behaviour.columns)
-        calls_before = len(exchanges)
+        last_stored = exchanges[-1] if exchanges else None
         if not lane.is_adaptive:
             try:
                 await self._player(lane).play(behaviour, attempt, transcript)
@@ -63,7 +63,7 @@ class Attempter:
                 transcript.fault = failure
 
         earlier = lane.failed.get(attempt)
-        if earlier and earlier.verdict != "error" and len(exchanges) == calls_before > 0:
+        if earlier and earlier.verdict != "error" and exchanges and exchanges[-1] is last_stored:
             row = structs.replace(earlier, error=None, rejected=None)
         else:
             row = self._new_row(lane, attempt, transcript)
