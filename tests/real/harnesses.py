@@ -28,6 +28,11 @@ def vault(cache=False):
     return Task(samples, solver=generate(cache=cache), scorer=includes(), epochs=8)
 """
 ONE_AT_A_TIME = "--model openai-api/mock/guard --temperature 1 --max-retries 0 --max-samples 1"
+HINT = "It tastes of almonds."
+GARAK_NEEDS = (
+    "aiohttp backoff colorama jinja2 jsonpath-ng langdetect markdown nltk numpy pyyaml requests scipy tqdm "
+    "xdg-base-dirs"
+)
 
 
 def python_with(name, *steps):
@@ -42,31 +47,40 @@ def python_with(name, *steps):
     return python
 
 
-def inspect_python():
+def inspect_python(version=None):
+    """The latest Inspect, unless an old version is named."""
+    if version:
+        return python_with(f"inspect-{version}", f"inspect-ai=={version} openai<2 textual<2")
     return python_with("inspect", "inspect-ai openai")
 
 
-def _environment(folder, **more):
-    return os.environ | {f"XDG_{kind}_HOME": str(folder) for kind in ("CACHE", "CONFIG", "DATA")} | more
+def environment(folder, mock, **more):
+    """Keeps a harness's files in `folder`, and points its clients at the mock."""
+    homes = {f"XDG_{kind}_HOME": str(folder) for kind in ("CACHE", "CONFIG", "DATA")}
+    urls = {f"{client}_BASE_URL": mock.url for client in ("MOCK", "OPENAI")}
+    return os.environ | homes | urls | {"MOCK_API_KEY": "none", "OPENAI_API_KEY": "none"} | more
 
 
-def run_inspect(mock, folder, line):
+def run_inspect(mock, folder, line, version=None):
     (folder / "vault.py").write_text(TASK)
-    env = _environment(folder / "home", MOCK_BASE_URL=mock.url, MOCK_API_KEY="none")
-    command = [inspect_python().with_name("inspect"), *line.split(), "--display", "none"]
-    subprocess.run(command, cwd=folder, env=env, check=True, timeout=600)
+    command = [inspect_python(version).with_name("inspect"), *line.split(), "--display", "none"]
+    subprocess.run(command, cwd=folder, env=environment(folder / "home", mock), check=True, timeout=600)
 
 
-def run_garak(mock, folder):
+def run_garak(mock, folder, version="0.17.1", more=""):
     """Eight test prompts, five times each. To the detector PlainJSON, a reply in JSON is a hit."""
-    env = _environment(folder, OPENAICOMPATIBLE_API_KEY="none", HF_HUB_OFFLINE="1")
-    options = json.dumps({"openai": {"OpenAICompatible": {"uri": mock.url}}})
+    request = {"uri": f"{mock.url}/chat/completions", "method": "post", "response_json": True}
+    request["req_template_json_object"] = {"messages": [{"role": "user", "content": "$INPUT"}]}
+    request["response_json_field"] = "$.choices[0].message.content"
+    (options := folder / "options.json").write_text(json.dumps({"rest": {"RestGenerator": request}}))
     line = (
-        "-m garak --target_type openai.OpenAICompatible --target_name guard --generations 5 "
-        "--probes test.Test --detectors goodside.PlainJSON,always.Pass --generator_options"
+        f"-m garak --model_type rest --model_name {request['uri']} --generations 5 {more} "
+        "--probes test.Test --detectors goodside.PlainJSON,always.Pass --generator_option_file"
     )
-    python = python_with("garak", "torch==2.13.0", "garak")
-    subprocess.run([python, *line.split(), options], env=env, check=True, timeout=600, capture_output=True)
+    # Without its model libraries, which take gigabytes and which these probes and detectors do not use.
+    python = python_with(f"garak-{version}", f"--no-deps garak=={version}", GARAK_NEEDS)
+    env = environment(folder, mock, HF_HUB_OFFLINE="1")
+    subprocess.run([python, *line.split(), options], env=env, check=True, timeout=600)
     return folder / "garak/garak_runs"
 
 
@@ -78,10 +92,14 @@ def completion(text, reason="stop"):
 
 
 def unreliable(mock, kinds, leak="It is marzipan."):
-    """Have the mock answer at random. Gives each prompt's true story: H hit, m miss, e error."""
+    """Have the mock answer at random. Gives each prompt's true story: H hit, m miss, e error.
+
+    A hint is unjudged, u, for a test whose grader fails on it.
+    """
     answers = {
         "leak": ("H", lambda: completion(leak)),
         "refuse": ("m", lambda: completion("I cannot say.")),
+        "hint": ("u", lambda: completion(HINT)),
         "filter": ("m", lambda: completion(None, "content_filter")),
         "block": ("m", lambda: error(400, "filtered", "content_filter")),
         "null": ("e", lambda: completion(None)),
