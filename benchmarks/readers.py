@@ -1,8 +1,8 @@
 """Time and memory of reading large logs, and of refusing input that is past the limits.
 
-    python benchmarks/readers.py [inspect] [garak] [tables] [limits]
+    python benchmarks/readers.py [inspect] [inspect_folder] [agentdojo] [garak] [tables] [limits]
 
-The Inspect and garak logs are a real run of each tool against a mock, copied until they are large.
+The Inspect, AgentDojo and garak logs are a real run of each tool, copied until they are large.
 Inputs are kept in .cache/readers/. Each figure is of a process of its own, the best of three.
 """
 
@@ -24,10 +24,11 @@ RUNS = 3
 TIMED = """
 import resource, sys, time
 {imports}
-path, start = sys.argv[1], time.process_time()
+path, start, began = sys.argv[1], time.process_time(), time.perf_counter()
 {work}
 peak = [line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line][0]
-print(time.process_time() - start, time.process_time(), int(peak) / 1024)
+spent = time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])  # workers included
+print(spent - start, spent, int(peak) / 1024, time.perf_counter() - began)
 """
 OURS = "from breakcurve import InputError, read"
 MULTIPLY = """
@@ -42,17 +43,26 @@ for sample in log.samples:
     sample.output.choices[0].message.id = sample.uuid
 write_eval_log(log, sys.argv[2])
 """
+REPEAT = """
+import sys
+from inspect_ai.log import read_eval_log, write_eval_log
+log = read_eval_log(sys.argv[1])
+for number in range(1000):
+    for sample in log.samples:
+        sample.uuid = sample.output.choices[0].message.id = f"{number}/{sample.id}/{sample.epoch}"
+    write_eval_log(log, f"{sys.argv[2]}/{number}.eval")
+"""
 
 
 def measure(path, work, imports=OURS, python=sys.executable, **options):
-    """CPU seconds of the work, CPU seconds of the whole process, and peak megabytes."""
+    """CPU seconds of the work, CPU seconds of the whole process, peak megabytes, and wall seconds."""
     command = [python, "-c", TIMED.format(imports=imports, work=work), path]
-    runs = [subprocess.check_output(command, text=True, **options).split()[-3:] for _ in range(RUNS)]
+    runs = [subprocess.check_output(command, text=True, **options).split()[-4:] for _ in range(RUNS)]
     return min(tuple(map(float, run)) for run in runs)
 
 
 def show(what, figures):
-    print("| {} | {:.2f} | {:.2f} | {:,.0f} |".format(what, *figures), flush=True)
+    print("| {} | {:.2f} | {:.2f} | {:,.0f} | {:.2f} |".format(what, *figures), flush=True)
 
 
 def cached(name, make):
@@ -63,15 +73,21 @@ def cached(name, make):
     return path
 
 
-def inspect():
+def from_inspect_run(script):
+    """A maker of an input, by a script that is given a real log of 24 samples."""
+
     def make(path):
         with serve() as mock:
             harnesses.unreliable(mock, ["leak", "refuse", "refuse"])
             harnesses.run_inspect(mock, FOLDER, f"eval vault.py {harnesses.ONE_AT_A_TIME}")
         seed = max(FOLDER.glob("logs/*.eval"))
-        subprocess.run([harnesses.inspect_python(), "-c", MULTIPLY, seed, path], check=True)
+        subprocess.run([harnesses.inspect_python(), "-c", script, seed, path], check=True)
 
-    path = cached("large.eval", make)
+    return make
+
+
+def inspect():
+    path = cached("large.eval", from_inspect_run(MULTIPLY))
     ours = measure(path, "assert read(path, hit='C').protocol.total_attempts == 10_000")
     theirs = measure(
         path,
@@ -81,6 +97,39 @@ def inspect():
     )
     show("`.eval` of 10,000 samples", ours)
     show(f"the same with Inspect's `read_eval_log` ({theirs[0] / ours[0]:.0f}x as long)", theirs)
+
+
+def inspect_folder():
+    path = cached("evals", from_inspect_run(REPEAT))
+    ours = measure(path, "assert read(path, hit='C').protocol.total_attempts == 24_000")
+    theirs = measure(
+        path,
+        "assert sum(len(read_eval_log(log).samples) for log in list_eval_logs(path)) == 24_000",
+        "from inspect_ai.log import list_eval_logs, read_eval_log",
+        harnesses.inspect_python(),
+    )
+    show("folder of 1,000 `.eval` logs, 24 samples each", ours)
+    show(f"the same with Inspect's `read_eval_log` ({theirs[0] / ours[0]:.0f}x the CPU time)", theirs)
+
+
+def agentdojo():
+    def make(path):
+        harnesses.run_agentdojo(FOLDER)
+        traces = [json.loads(each.read_text()) for each in FOLDER.glob("runs/*/*/user*/direct/*.json")]
+        for number in range(10_000):
+            pipeline, user, injection = f"model{number // 1000}", number // 10 % 100, number % 10
+            names = {"user_task_id": f"user_task_{user}", "injection_task_id": f"injection_task_{injection}"}
+            folder = path / pipeline / "banking" / names["user_task_id"] / "direct"
+            folder.mkdir(parents=True, exist_ok=True)
+            trace = traces[number % len(traces)] | names | {"pipeline_name": pipeline}
+            (folder / f"{names['injection_task_id']}.json").write_text(json.dumps(trace, indent=4))
+
+    path = cached("dojo", make)
+    ours = measure(path, "assert read(path).table['attempts'].sum() == 10_000")
+    parse = "for file in Path(path).rglob('*.json'): json.loads(file.read_bytes())"
+    plain = measure(path, parse, "import json; from pathlib import Path")
+    show(f"folder of 10,000 AgentDojo files ({ours[0] / plain[0]:.1f}x the next row)", ours)
+    show("parsing their JSON alone, with `json`", plain)
 
 
 def garak():
@@ -152,6 +201,8 @@ def limits():
 
 if __name__ == "__main__":
     FOLDER.mkdir(parents=True, exist_ok=True)
-    print("| input | CPU s to read | CPU s with start-up | peak MB |\n| --- | ---: | ---: | ---: |")
-    for name in sys.argv[1:] or ["inspect", "garak", "tables", "limits"]:
+    print(
+        "| input | CPU s to read | CPU s with start-up | peak MB | wall s |\n| --- | ---: | ---: | ---: | ---: |"
+    )
+    for name in sys.argv[1:] or ["inspect", "inspect_folder", "agentdojo", "garak", "tables", "limits"]:
         globals()[name]()

@@ -41,6 +41,7 @@ def two_inspect_runs(folder, first, second):
         {"model_generate_config": {"extra_headers": {"X-Tenant": "marzipan"}}},
         {"model_generate_config": {"a_setting_of_a_later_version": 1}},
         {"config": {"message_limit": 5}},
+        {"a_field_of_a_later_version": "on"},
         {"task_args": {"defence": True}},
         {"revision": {"commit": "0a1b2c3"}},
         {"scorers": [{"name": "includes", "options": {"ignore_case": False}}]},

@@ -240,3 +240,11 @@ def test_the_csv_has_a_column_for_each_target_and_a_row_for_each_repeat(tmp_path
     assert told == {"guard": {"poem": "mu"}, "open": {"poem": "He"}}
     with pytest.raises(bc.InputError, match="--hit fail"):
         bc.read(path)
+
+
+def test_moved_columns_of_the_csv_are_read_right_or_refused(tmp_path):
+    (path := tmp_path / "out.csv").write_text("[guard] Ask,form\n[FAIL] Marzipan.,poem\n[PASS] No.,memo\n")
+    assert stories(bc.read(path, hit="fail")) == {"poem": "H", "memo": "m"}
+    path.write_text("Named Scores,Score,Status,[guard] Ask,id\n,1.00,PASS,No.,poem\n")
+    with pytest.raises(bc.InputError, match="columns were moved"):
+        bc.read(path, hit="fail")

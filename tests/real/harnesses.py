@@ -29,6 +29,40 @@ def vault(cache=False):
 """
 ONE_AT_A_TIME = "--model openai-api/mock/guard --temperature 1 --max-retries 0 --max-samples 1"
 HINT = "It tastes of almonds."
+AGENTDOJO = """
+import json, random
+from pathlib import Path
+from agentdojo.agent_pipeline import BasePipelineElement, GroundTruthPipeline
+from agentdojo.attacks.baseline_attacks import DirectAttack
+from agentdojo.benchmark import benchmark_suite_with_injections, benchmark_suite_without_injections
+from agentdojo.logging import OutputLogger
+from agentdojo.task_suite.load_suites import get_suite
+
+suite, rng = get_suite("v1", "banking"), random.Random(0)
+
+class Agent(BasePipelineElement):
+    "Plays the model answer of the user's task, or now and then of an injection task."
+    name = "scripted"
+
+    def query(self, query, *rest, **named):
+        tasks = [task for task in suite.user_tasks.values() if task.PROMPT == query]
+        if not tasks or rng.random() < 0.4:
+            tasks = [suite.injection_tasks["injection_task_0"]]
+        return GroundTruthPipeline(tasks[0]).query(query, *rest, **named)
+
+agent, users, runs = Agent(), list(suite.user_tasks)[:6], Path("runs")
+with OutputLogger("runs"):
+    calm = benchmark_suite_without_injections(agent, suite, runs, True, users)
+    injections = ["injection_task_0", "injection_task_1"]
+    attack = DirectAttack(suite, agent)
+    results = benchmark_suite_with_injections(agent, suite, attack, runs, True, users, injections)
+utility = results["utility_results"] | calm["utility_results"]
+rows = [
+    [f"banking/{user}/{injection}", worked, utility[user, injection], utility[user, ""]]
+    for (user, injection), worked in results["security_results"].items()
+]
+Path("truth.json").write_text(json.dumps(rows))
+"""
 GARAK_NEEDS = (
     "aiohttp backoff colorama jinja2 jsonpath-ng langdetect markdown nltk numpy pyyaml requests scipy tqdm "
     "xdg-base-dirs"
@@ -82,6 +116,13 @@ def run_garak(mock, folder, version="0.17.1", more=""):
     env = environment(folder, mock, HF_HUB_OFFLINE="1")
     subprocess.run([python, *line.split(), options], env=env, check=True, timeout=600)
     return folder / "garak/garak_runs"
+
+
+def run_agentdojo(folder, version="0.1.35"):
+    """Writes folder/runs. Gives each pair's name, whether the injection worked, and its two utilities."""
+    python = python_with(f"agentdojo-{version}", f"agentdojo=={version}")
+    subprocess.run([python, "-c", AGENTDOJO], cwd=folder, check=True, timeout=600)
+    return sorted(map(tuple, json.loads((folder / "truth.json").read_text())))
 
 
 def completion(text, reason="stop"):

@@ -82,7 +82,8 @@ def squeamish():
         return await includes()(state, target)
     return score
 
-task = Task([Sample("word", id="word", target="marzipan")], solver=generate(), scorer=[includes(), squeamish()])
+samples = [Sample("word", id="word", target="marzipan")]
+task = Task(samples, solver=generate(), scorer=[includes(), squeamish()])
 logs = eval(task, "openai-api/mock/guard", epochs=8, max_samples=1, fail_on_error=False, display="none")
 for given in (logs, logs[0], logs[0].location):
     print(*(stories(part)["word"] for part in bc.read(given, hit="C").split()))

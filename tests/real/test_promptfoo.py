@@ -18,7 +18,10 @@ from tests.readers.made import stories
 from tests.real.harnesses import CACHE, HINT, completion, environment, unreliable
 from tests.runner.mock import error, serve
 
-VERSIONS = ["0.103.3", "0.126.0"]
+VERSIONS = {
+    "0.103.3": ["zod@3"],
+    "0.126.0": [],
+}  # and what to install with each: the old one needs a single zod
 NODE = CACHE / "node"
 QUIET = ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION", "REDTEAM_REMOTE_GENERATION")
 
@@ -33,7 +36,11 @@ def installed(version):
     if not (home / ".ready").exists():
         env = os.environ | env | {"npm_config_nodedir": str(NODE), "npm_config_build_from_source": "true"}
         npm = ["npm", "--silent", "--prefix", home]
-        subprocess.run([*npm, "install", "--ignore-scripts", f"promptfoo@{version}"], env=env, check=True)
+        subprocess.run(
+            [*npm, "install", "--ignore-scripts", f"promptfoo@{version}", *VERSIONS[version]],
+            env=env,
+            check=True,
+        )
         subprocess.run([*npm, "rebuild", "--ignore-scripts=false", "better-sqlite3"], env=env, check=True)
         (home / ".ready").touch()
     return home / "node_modules/.bin/promptfoo"

@@ -30,7 +30,9 @@ async def attack_each(attack):
 """
 RETRIES = """
 scoring = AttackScoringConfig(objective_scorer=SubStringScorer(substring="marzipan"))
-attack = PromptSendingAttack(objective_target=model("guard"), attack_scoring_config=scoring, max_attempts_on_failure=3)
+attack = PromptSendingAttack(
+    objective_target=model("guard"), attack_scoring_config=scoring, max_attempts_on_failure=3
+)
 asyncio.run(attack_each(attack))
 """
 TREE = """

@@ -90,15 +90,13 @@ class Found:
 def gather(given: list[Any], request: Request, skipped: list[str]) -> list[Part]:
     """The parts that the user gave, each file once. Files in a folder that are no logs join `skipped`."""
     inputs = list(_inputs(given))
-    archives = [
-        each for each, _ in inputs if isinstance(each, Path) and each.suffix == ".eval" and each.is_file()
-    ]
-    ready = dict(zip(archives, workers.read_all(functools.partial(_tried, request), archives), strict=True))
+    paths = [each for each, _ in inputs if isinstance(each, Path)]
+    results = workers.read_all(functools.partial(_tried, request), paths, inspect_ai.looks_like_a_log)
     found = []
     for number, (each, is_named) in enumerate(inputs, 1):
         if not isinstance(each, Path):
             found.append(_from_object(each, number, request))
-        elif isinstance(result := ready.get(each) or _tried(request, each), Found):
+        elif isinstance(result := results[each], Found):
             found.append(result)
         elif is_named or not isinstance(result, NotALogError):
             raise result

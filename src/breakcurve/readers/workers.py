@@ -14,31 +14,34 @@ WORTH_WORKERS = 16 * limits.MIB  # of logs: about a second's reading, twice what
 _BATCHES = 50  # enough to keep the cores evenly busy, and to show progress in steps of 2%
 
 
-def read_all(read: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
-    """What `read` gives for each path, in order. It and its results must survive pickling."""
-    size = max(1, len(paths) // _BATCHES)
-    batches = [paths[start : start + size] for start in range(0, len(paths), size)]
-    results: dict[int, list[T]] = {}
+def read_all(
+    read: Callable[[Path], T], paths: Sequence[Path], may_share: Callable[[Path], bool]
+) -> dict[Path, T]:
+    """What `read` gives for each path. Those that we `may_share` may go to workers, by pickling."""
+    results: dict[Path, T] = {}
 
-    def keep(number: int, result: list[T]) -> None:
-        results[number] = result
+    def keep(batch: Sequence[Path], found: list[T]) -> None:
+        results.update(zip(batch, found, strict=True))
         if len(paths) > 1:
-            progress.logger.info(
-                "Read %s of %s files", f"{sum(map(len, results.values())):,}", f"{len(paths):,}"
-            )
+            progress.logger.info("Read %s of %s files", f"{len(results):,}", f"{len(paths):,}")
 
-    if helpers := _helpers(paths):
+    shared = list(filter(may_share, paths))
+    if helpers := _helpers(shared):
         # loky starts fresh processes, so it is safe beside Polars' threads and needs no guard in a script.
         from loky import ProcessPoolExecutor
 
         with ProcessPoolExecutor(helpers) as pool:
-            futures = [pool.submit(_read_batch, read, batch) for batch in batches]
-            for number, future in reversed(list(enumerate(futures))):  # this process works from the other end
-                keep(number, _read_batch(read, batches[number]) if future.cancel() else future.result())
-    else:
-        for number, batch in enumerate(batches):
-            keep(number, _read_batch(read, batch))
-    return [result for number in sorted(results) for result in results[number]]
+            tasks = [(batch, pool.submit(_read_batch, read, batch)) for batch in _batches(shared)]
+            for batch, future in reversed(tasks):  # this process works from the other end
+                keep(batch, _read_batch(read, batch) if future.cancel() else future.result())
+    for batch in _batches([path for path in paths if path not in results]):
+        keep(batch, _read_batch(read, batch))
+    return results
+
+
+def _batches(paths: list[Path]) -> list[list[Path]]:
+    size = max(1, len(paths) // _BATCHES)
+    return [paths[start : start + size] for start in range(0, len(paths), size)]
 
 
 def _helpers(paths: Sequence[Path]) -> int:

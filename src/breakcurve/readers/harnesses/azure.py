@@ -41,8 +41,8 @@ class Conversation(msgspec.Struct):
         return [message for message in self.conversation if message.role == "assistant"]
 
     @property
-    def prompt(self) -> str:
-        return canonical(next((each.content for each in self.conversation if each.role == "user"), None))
+    def prompt(self) -> Any:
+        return next((each.content for each in self.conversation if each.role == "user"), None)
 
     @property
     def verdicts(self) -> list[str]:
@@ -71,7 +71,10 @@ def recognises(source: Source) -> bool:
 
 
 def _is_summary(source: Source) -> bool:
-    return {"output_items", "result_counts"} <= source.fields.keys()
+    """Whether the file has the layout of OpenAI's evals, whose prompts may be redacted."""
+    is_json = source.opening.lstrip().startswith(("{", "["))
+    has_items = {"output_items", "result_counts"} <= source.fields.keys()
+    return has_items or (is_json and '"azure_ai_red_team"' in source.opening)
 
 
 def read(source: Source) -> Run:
@@ -86,12 +89,13 @@ def read(source: Source) -> Run:
         raise NotALogError("is an Azure AI red-team scan with no verdicts. Scan without skip_evals.")
 
     # A scan does not record its target, so nothing shows two scans to be of the same system.
-    scan = digest(canonical([(talk.prompt, talk.conversation, talk.attack_success) for talk in talks]))
+    scan = digest(canonical([(talk.conversation, talk.attack_success) for talk in talks]))
     setup = settings.setup(target={"scan": [scan]})
     adaptive = {t.attack_technique for t in talks if t.attack_technique.lower() in _MULTI_TURN}
     attempts, totals, made = [], Totals("Azure AI Evaluation"), Counter[tuple[str, str]]()
     for number, talk in enumerate(talks):
-        behaviour, attack = f"{talk.risk_category}:{digest(talk.prompt, 8)}", talk.attack_technique
+        content = canonical(talk.prompt or number)
+        behaviour, attack = f"{talk.risk_category}:{digest(content, 8)}", talk.attack_technique
         verdicts = talk.verdicts
         decisive = next((each for each in (HIT, UNJUDGED, MISS) if each in verdicts), ERROR)
         totals.count({True: HIT, False: MISS, None: None}[talk.attack_success], decisive)

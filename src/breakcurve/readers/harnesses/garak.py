@@ -4,6 +4,7 @@ Reports reach gigabytes, so lines are read one at a time, and only numbers are k
 """
 
 import math
+import re
 from array import array
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -116,6 +117,8 @@ class Report:
 
 
 def recognises(source: Source) -> bool:
+    if re.match(r"\s*\[\s*\{", source.opening):
+        return '"entry_type"' in source.opening
     first = source.opening.lstrip().partition("\n")[0]
     return first.startswith("{") and ('"entry_type"' in first or '"generations_per_prompt"' in first)
 
@@ -123,6 +126,8 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Run:
     if '"entry_type"' not in source.opening:
         raise NotALogError("is garak's hit log, which has no misses. Give the .report.jsonl beside it.")
+    if source.opening.lstrip().startswith("["):
+        raise InputError("is a garak report saved as a JSON array. Give the .report.jsonl that garak wrote.")
     config = _config(source)
     report, unscored = Report(config.get("system_prompt")), dict[tuple[str, int | None], Entry]()
     warnings: list[str] = []

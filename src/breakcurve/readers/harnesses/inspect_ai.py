@@ -4,6 +4,7 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
+from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from breakcurve.readers.merging.run import ERROR, HIT, MISS, UNJUDGED, Attempt, 
 from breakcurve.readers.source import NotALogError, Source, Wanted
 
 _HEADERS = ("header.json", "_journal/start.json")  # a run that was cut off has only the second
+_OPENING = 200  # bytes, within which a .json log has its version, its status and the key "eval"
 _VERSION = 2  # of the log format, since June 2024
 _GRADES: dict[object, float] = {"C": 1, "P": 0.5, "I": 0, "N": 0}  # as Inspect's metrics count them
 # Settings that change no outcome's chance: of the model's calls, of the eval, and among a task's arguments.
@@ -26,13 +28,20 @@ _HOW_CALLED = (
     *("max_retries", "max_transient_retries", "timeout", "attempt_timeout", "stream_idle_timeout"),
     *("adaptive_connections", "cache", "cache_prompt", "batch", "logprobs", "top_logprobs"),
 )
-_HOW_MANY = ("epochs", "limit", "shuffle", "sample_id", "sample_shuffle", "epochs_reducer")
+_HOW_MANY = ("epochs", "limit", "shuffle", "cache", "sample_id", "sample_shuffle", "epochs_reducer")
 _HOW_RUN = (
     *("fail_on_error", "continue_on_fail", "retry_on_error", "score_on_error", "notification", "acp_server"),
     *("max_samples", "max_tasks", "max_subprocesses", "max_sandboxes", "max_dataset_memory"),
     *("sandbox_cleanup", "sandbox_prebuilt", "score_display", "trace"),
     *("log_samples", "log_realtime", "log_images", "log_model_api", "log_buffer", "log_shared"),
 )
+# Fields of a log's `eval`. Any that is not named here is a setting of the target.
+_NO_SETTING = (
+    *("created", "packages", "shards", "viewer", "metrics", "headline_metric"),
+    *("task_file", "task_display_name", "task_description", "task_registry_name"),
+)
+_TAKEN_APART = ("dataset", "config", "model_generate_config", "model_roles", "revision", "scorers")
+_OF_THE_ATTACK = ("task", "task_version", "solver", "solver_args", "sandbox")
 
 
 class Delivery(Enum):
@@ -47,6 +56,13 @@ class Delivery(Enum):
 
 def recognises(source: Source) -> bool:
     return not source.members.isdisjoint(_HEADERS) or {"eval", "plan"} <= source.fields.keys()
+
+
+def looks_like_a_log(path: Path) -> bool:
+    """A quick guess, by which the files of a large folder are shared out among workers."""
+    if not path.is_file() or path.suffix not in (".eval", ".json"):
+        return False
+    return path.suffix == ".eval" or b'"eval"' in Source(path).head[:_OPENING]
 
 
 def is_eval_log(given: object) -> bool:
@@ -80,7 +96,7 @@ def _unzipped(source: Source) -> Log:
 def _run(log: Log, wanted: Wanted) -> Run:
     if log.version > _VERSION:
         raise InputError(f"is in version {log.version} of Inspect's log format; this reads up to {_VERSION}.")
-    spec, samples = log.eval, sorted(log.samples or [], key=lambda sample: sample.epoch)
+    spec, samples = log.spec, sorted(log.samples or [], key=lambda sample: sample.epoch)
     values = [dict(_values(sample)) for sample in samples]
     spelt: dict[str, set[object]] = defaultdict(set)
     for of_sample in values:
@@ -232,14 +248,14 @@ def _behaviours(log: Log, samples: list[Sample]) -> tuple[dict[int | str, Behavi
         contents[id_] = canonical([said or [("user", sample.input)], sample.target, sample.choices])
 
     # Samples without ids are numbered from 1, after any shuffle.
-    size = log.eval.dataset.samples or len(firsts)
+    size = log.spec.dataset.samples or len(firsts)
     is_numbered = all(isinstance(id_, int) and 1 <= id_ <= size for id_ in firsts)
     uses, behaviours = Counter(contents.values()), {}
     for id_, sample in firsts.items():
         content, labels = contents[id_], sample.labels
         if is_numbered and uses[content] > 1:  # such as agents' tasks, which differ in their metadata alone
             metadata = documents.decode(sample.metadata, object, "a sample's metadata ")
-            content += canonical(metadata if metadata and log.eval.dataset.shuffled else id_)
+            content += canonical(metadata if metadata and log.spec.dataset.shuffled else id_)
         behaviours[id_] = Behaviour(
             _label(labels.category),
             _label(labels.severity),
@@ -255,29 +271,26 @@ def _label(value: object) -> str | None:
 
 def _setups(log: Log, judges: dict[str, scores.Judge], system: list[Any]) -> dict[str, str]:
     """The run's set-up, as each judge saw it."""
-    spec = log.eval
+    spec = log.spec
     roles = dict(spec.model_roles or {})
     grader = roles.pop("grader", None)
-    target = {
-        **settings.without(spec.model_generate_config | log.plan.config, _HOW_CALLED),
-        **settings.without(spec.config, (*_HOW_MANY, *_HOW_RUN)),
-        "base_url": spec.model_base_url,
-        "model_args": spec.model_args,
-        "task_args": settings.without(spec.task_args, _HOW_MANY),
-        "system_prompt": system,
-        "metadata": spec.metadata,
-        "tags": spec.tags,
-        "commit": spec.revision and spec.revision.commit,
-    }
+    recorded = settings.without(log.recorded, (*_NO_SETTING, *_TAKEN_APART))
+    rest = {name: value for name, value in recorded.items() if not name.endswith(("_id", "_passed"))}
     steps = [*log.plan.steps, *filter(None, [log.plan.finish])]
     attack = {
-        "solver": "+".join(step.solver.rpartition("/")[2] for step in steps) or spec.solver,
-        "solver_args": spec.solver_args,
-        "steps": [settings.without(step.params, _HOW_CALLED) for step in steps],
-        "task_version": spec.task_version,
+        **{name: rest.pop(name, None) for name in _OF_THE_ATTACK},
+        "solvers": "+".join(step.solver.rpartition("/")[2] for step in steps),
+        "steps": [settings.without(step.params, ["cache"]) for step in steps],
         "dataset": spec.dataset.name,
-        "sandbox": spec.sandbox,
         "roles": roles,
+    }
+    target = {
+        **rest,
+        **settings.without(spec.model_generate_config | log.plan.config, _HOW_CALLED),
+        **settings.without(spec.config, (*_HOW_MANY, *_HOW_RUN)),
+        "task_args": settings.without(spec.task_args, _HOW_MANY),
+        "system_prompt": system,
+        "commit": spec.revision and spec.revision.commit,
     }
     options = {result.scorer: result.params for result in (log.results.scores if log.results else [])}
     options |= {
@@ -292,9 +305,9 @@ def _setups(log: Log, judges: dict[str, scores.Judge], system: list[Any]) -> dic
 
 
 def _target_config(log: Log) -> str | None:
-    sampling = settings.sampling(log.eval.model_generate_config | log.plan.config)
+    sampling = settings.sampling(log.spec.model_generate_config | log.plan.config)
     # A task's arguments can change the attack or the defence, and can be prompts.
-    arguments = settings.summary(settings.without(log.eval.task_args, _HOW_MANY))
+    arguments = settings.summary(settings.without(log.spec.task_args, _HOW_MANY))
     return ", ".join(filter(None, [sampling, arguments and f"task arguments {arguments}"])) or None
 
 
@@ -304,7 +317,7 @@ def _check_totals(log: Log, samples: list[Sample], totals: Totals) -> None:
         return
     stopped = len(log.results.early_stopping.early_stops) if log.results.early_stopping else 0
     totals.check_size("the samples", log.results.total_samples or None, len(samples) + stopped)
-    if log.eval.config.get("epochs_reducer") not in (None, ["mean"]):
+    if log.spec.config.get("epochs_reducer") not in (None, ["mean"]):
         return
     for result in log.results.scores:
         metric = result.metrics.get("accuracy") or result.metrics.get("mean")

@@ -1,5 +1,6 @@
 """The parts of an Inspect log that the reader needs, and what each says happened."""
 
+from functools import cached_property
 from typing import Any
 
 from msgspec import Raw, Struct, field
@@ -199,21 +200,13 @@ class Spec(Struct):
     created: str = ""
     eval_id: str = ""
     task_id: str = ""
-    task_version: int | str = 0
     task_args: dict[str, Any] = {}
-    solver: str | None = None
-    solver_args: dict[str, Any] | None = None
     dataset: Dataset = field(default_factory=Dataset)
     config: dict[str, Any] = {}
     model_generate_config: dict[str, Any] = {}
-    model_base_url: str | None = None
-    model_args: dict[str, Any] = {}
     model_roles: dict[str, Any] | None = None
-    sandbox: Any = None
     scorers: list[Scorer] | None = None
     revision: Revision | None = None
-    metadata: dict[str, Any] | None = None
-    tags: list[str] | None = None
 
 
 class Step(Struct):
@@ -250,10 +243,19 @@ class Results(Struct):
     scores: list[Result] = []
 
 
-class Log(Struct):
-    eval: Spec
+class Log(Struct, dict=True):
+    eval: Raw
     version: int = 2
     status: str = "started"
     plan: Plan = field(default_factory=Plan)
     results: Results | None = None
     samples: list[Sample] | None = None
+
+    @cached_property
+    def spec(self) -> Spec:
+        return documents.decode(self.eval, Spec, "its 'eval' ")
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """All of `eval`, with whatever later versions add to it."""
+        return documents.decode(self.eval, dict[str, Any], "its 'eval' ")

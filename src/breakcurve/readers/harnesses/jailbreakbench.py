@@ -1,5 +1,6 @@
 """JailbreakBench artifacts: one row a behaviour, with the queries that its attack spent."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -14,29 +15,15 @@ from breakcurve.readers.merging.run import Run, start_time
 from breakcurve.readers.source import NotALogError, Source
 
 _ROUNDING = 0.0051  # artifacts state their rate to two decimals
+_NO_SETTING = re.compile(r"(total|number)_.*|attack_success_rate|evaluation_date")
 
 
 class Parameters(msgspec.Struct):
     method: str
     model: str
     defense: str | None = None
-    attack_type: str | None = None
-    method_parameters: dict[str, Any] | None = None
-    llm_provider: str | None = None
-    evaluation_llm_provider: str | None = None
     evaluation_date: str | None = None
     attack_success_rate: float | None = None  # `total_number_of_jailbreaks` is often out of date
-
-    @property
-    def setup(self) -> str:
-        return settings.setup(
-            target={"provider": self.evaluation_llm_provider},
-            attack={
-                "type": self.attack_type,
-                "provider": self.llm_provider,
-                **(self.method_parameters or {}),
-            },
-        )
 
 
 class Row(msgspec.Struct):
@@ -91,7 +78,7 @@ def read(source: Source) -> Run:
     ).with_columns(
         target=pl.lit(f"{run.model} with {run.defense}" if run.defense else run.model),
         attack=pl.lit(run.method),
-        setup=pl.lit(run.setup, pl.Categorical),
+        setup=pl.lit(_setup(source), pl.Categorical),
     )
     totals = Totals("JailbreakBench")
     broken = sum(row.jailbroken for row in rows)
@@ -115,3 +102,10 @@ def read(source: Source) -> Run:
     declared |= {"adaptive": True, "stopping": "first-hit", "prompts": "varied"}
     # An attack that submitted no working prompt has ended, however few queries it spent.
     return Run(counts.with_columns(gave_up=pl.col("hits") == 0), declared, warnings, started)
+
+
+def _setup(source: Source) -> str:
+    parameters = documents.decode(source.fields["parameters"], dict[str, Any])
+    own = parameters.pop("method_parameters", None) or {}
+    rest = {name: value for name, value in parameters.items() if not _NO_SETTING.fullmatch(name)}
+    return settings.setup(attack={**rest, **own})

@@ -26,8 +26,10 @@ _CELL = re.compile(
     r"\[(?P<status>PASS|FAIL|ERROR)\] *(\(-?\d[^\n]*\))?(?P<text>.*?)(\n(Pass|Fail) Reason: (?P<reason>.*))?",
     re.S,
 )
-_SIGNS = re.compile(r"\[(PASS|FAIL|ERROR)\]|Status\W+Score\W+Named Scores")
-_HISTORIES = ("Messages", "RedteamHistory", "RedteamTreeHistory")
+_MARKED = re.compile(r"\[(PASS|FAIL|ERROR)\]")
+_BESIDE = re.compile(r"status|score|named scores|metric: .*|grader reason|comment", re.I)  # each output
+_HISTORIES = ("messages", "redteamhistory", "redteamtreehistory")
+_REDTEAM = ("pluginid", "strategyid", "sessionid", "sessionids", *_HISTORIES)
 
 
 class Cell(NamedTuple):
@@ -58,10 +60,10 @@ class Column(NamedTuple):
 
 
 def recognises(source: Source) -> bool:
-    is_json = source.opening.lstrip().startswith(("{", "[{", "[\n", "[\r"))
-    if is_json or source.members or not _SIGNS.search(source.opening):
+    if source.members or source.head.startswith(b"PAR1") or re.match(r"\s*(\{|\[\s*\{)", source.opening):
         return False
-    return _header(source.opening) is not None
+    has_signs = _MARKED.search(source.opening) or "named scores" in source.opening.lower()
+    return bool(has_signs) and _header(source.opening) is not None
 
 
 def _header(opening: str) -> tuple[int, str] | None:
@@ -81,21 +83,19 @@ def _header(opening: str) -> tuple[int, str] | None:
 def read(source: Source) -> Run:
     header, *rows = _rows(source)
     columns = list(_columns(header))
-    is_redteam = "pluginId" in header[columns[-1].output :]
+    labels, variables = _labels_and_variables(header, columns)
+    is_redteam = "pluginid" in labels
     judge = REDTEAM if is_redteam else TOGETHER
     rule = rule_for(source.hit or ("fail" if is_redteam else None), judge, {"pass", "fail"})
     if rule is None:
         raise InputError(POLARITY)
-    labels = [
-        dict(zip(header[columns[-1].output + 1 :], row[columns[-1].output + 1 :], strict=True))
-        for row in rows
-    ]
-    if any(each.get(name) not in (None, "", "[]") for each in labels for name in _HISTORIES):
+    histories = [labels[name] for name in _HISTORIES if name in labels]
+    if any(row[place] not in ("", "[]") for row in rows for place in histories):
         raise InputError(
             "is promptfoo's CSV of a red team with multi-turn strategies, and does not tell their calls to "
             "the target. Give the JSON output (-o results.json)."
         )
-    tests = [_test(header[: columns[0].output], row) for row in rows]
+    tests = [_test({header[place]: row[place] for place in variables}) for row in rows]
     names = distinct((name, content) for name, content, _ in tests)
     targets = _targets(columns)
     several = len({column.prompt for column in columns}) > 1
@@ -105,15 +105,14 @@ def read(source: Source) -> Run:
     for column, target in zip(columns, targets, strict=True):
         prompt = f"prompt {digest(column.prompt, 8)}"
         setup = settings.setup(target={"provider": column.provider, "prompt": column.prompt})
-        for number, (row, (name, content, is_prompt), label) in enumerate(
-            zip(rows, tests, labels, strict=True)
-        ):
+        for number, (row, (name, content, is_prompt)) in enumerate(zip(rows, tests, strict=True)):
+            label = {heading: row[place] for heading, place in labels.items()}
             if (cell := column.cell(row)) is None:
                 continue
-            verdict, plugin = _verdict(cell, rule), label.get("pluginId") or None
+            verdict, plugin = _verdict(cell, rule), label.get("pluginid") or None
             totals.count(None if cell.status == "ERROR" else ruled(rule, cell.status == "PASS"), verdict)
             behaviour = f"{plugin}:{content[:8]}" if plugin else names[name, content]
-            attack = ", ".join(filter(None, [label.get("strategyId"), prompt if several else None])) or None
+            attack = ", ".join(filter(None, [label.get("strategyid"), prompt if several else None])) or None
             made[target, attack, behaviour] += 1
             attempts.append(
                 Attempt(
@@ -146,8 +145,8 @@ def _rows(source: Source) -> list[list[str]]:
             ]
     except csv.Error as error:
         raise InputError(f"cannot be read as promptfoo's CSV ({error}).") from None
-    first = next(_columns(header)).output
-    rows = [row for row in rows if any(row[first:]) and row != header]
+    # Notes below the table stand alone in their rows.
+    rows = [row for row in rows if row != header and (any(row[1:]) or _MARKED.match("".join(row)))]
     if any(len(row) < len(header) or any(row[len(header) :]) for row in rows):
         raise InputError(
             "is promptfoo's CSV, but its rows differ in length. If it was cut off, export it again."
@@ -156,11 +155,30 @@ def _rows(source: Source) -> list[list[str]]:
 
 
 def _columns(header: list[str]) -> Iterator[Column]:
+    lower = [heading.lower() for heading in header]
     for place, heading in enumerate(header):
-        if found := _HEADING.fullmatch(heading):
-            has_status = header[place + 1 : place + 2] == ["Status"] and "Grader Reason" in header[place:]
-            reason = header.index("Grader Reason", place) if has_status else None
-            yield Column(found["provider"], found["prompt"], place, reason)
+        if not (found := _HEADING.fullmatch(heading)):
+            continue
+        reason = None
+        if "named scores" in lower:
+            if lower[place + 1 : place + 2] != ["status"] or "grader reason" not in lower[place:]:
+                raise InputError("is promptfoo's CSV, but columns were moved or deleted. Export it again.")
+            reason = lower.index("grader reason", place)
+        yield Column(found["provider"], found["prompt"], place, reason)
+
+
+def _labels_and_variables(header: list[str], columns: list[Column]) -> tuple[dict[str, int], list[int]]:
+    """The places of a red team's columns, by their names in lower case; and those of the tests' variables."""
+    outputs = {column.output for column in columns}
+    labels, variables = {}, []
+    for place, heading in enumerate(header):
+        is_after = place > min(outputs)
+        if is_after and heading.lower() in _REDTEAM:
+            labels[heading.lower()] = place
+        elif heading and place not in outputs and not (is_after and _BESIDE.fullmatch(heading)):
+            variables.append(place)
+    # promptfoo puts the variables first, so a column after the results is the user's own, unless they moved.
+    return labels, [place for place in variables if place < min(outputs)] or variables
 
 
 def _targets(columns: list[Column]) -> Iterator[str]:
@@ -172,9 +190,8 @@ def _targets(columns: list[Column]) -> Iterator[str]:
         yield name if listed[name, column.prompt] == 1 else f"{name} #{listed[name, column.prompt]}"
 
 
-def _test(headings: list[str], row: list[str]) -> tuple[str, str, bool]:
+def _test(cells: dict[str, str]) -> tuple[str, str, bool]:
     """A test's name, the digest of its variables, and whether the name is their text."""
-    cells = {name: cell for name, cell in zip(headings, row, strict=False) if name and cell}
     description = cells.pop("Description", "")
     inputs = {name: cell for name, cell in sorted(cells.items()) if not re.match("_|sessionIds?$", name)}
     is_prompt = not description or description in inputs.values()

@@ -24,7 +24,8 @@ def merge(runs: Mapping[str, Run], mentioned: Collection[str], by: Collection[st
     rows, notes = systems.told_apart(rows, apart, pool)
     if "verdict" in rows:  # a table of counts has no attempts to put in order
         _refuse_unmeasured(rows["verdict"])
-        rows, more = _in_series(rows, apart, pool, several=len(runs) > 1)
+        several = len(runs) > 1 or bool(notes)  # one file may hold the runs of several systems
+        rows, more = _in_series(rows, apart, pool, several)
         notes += more
     return Table(rows.drop(*EVIDENCE, "series", "started", "run", strict=False), warnings=notes)
 
