@@ -201,8 +201,7 @@ def limits():
 
 if __name__ == "__main__":
     FOLDER.mkdir(parents=True, exist_ok=True)
-    print(
-        "| input | CPU s to read | CPU s with start-up | peak MB | wall s |\n| --- | ---: | ---: | ---: | ---: |"
-    )
+    print("| input | CPU s to read | CPU s with start-up | peak MB | wall s to read |")
+    print("| --- | ---: | ---: | ---: | ---: |")
     for name in sys.argv[1:] or ["inspect", "inspect_folder", "agentdojo", "garak", "tables", "limits"]:
         globals()[name]()

@@ -18,10 +18,8 @@ from tests.readers.made import stories
 from tests.real.harnesses import CACHE, HINT, completion, environment, unreliable
 from tests.runner.mock import error, serve
 
-VERSIONS = {
-    "0.103.3": ["zod@3"],
-    "0.126.0": [],
-}  # and what to install with each: the old one needs a single zod
+# Each version, and the dependencies that must be held back for it to start.
+VERSIONS = {"0.103.3": ["zod@3", "better-sqlite3@11.7"], "0.126.0": []}
 NODE = CACHE / "node"
 QUIET = ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION", "REDTEAM_REMOTE_GENERATION")
 
@@ -41,6 +39,7 @@ def installed(version):
             env=env,
             check=True,
         )
+        subprocess.run([*npm, "dedupe", "--ignore-scripts"], env=env, check=True)
         subprocess.run([*npm, "rebuild", "--ignore-scripts=false", "better-sqlite3"], env=env, check=True)
         (home / ".ready").touch()
     return home / "node_modules/.bin/promptfoo"
@@ -149,10 +148,12 @@ def iterative(mock, folder, script):
 def test_every_repeat_is_what_the_target_answered_in_json_and_in_csv(tmp_path, version):
     truth = isolated(repeats, tmp_path, version)
     assert set("".join(truth.values())) == set("Hmeu")
-    for name in ("out.json", "out.csv"):
-        log = bc.read(tmp_path / name, hit="fail")
-        assert stories(log) == truth
-        assert not any("disagrees" in note for note in log.warnings)
+    log = bc.read(tmp_path / "out.json", hit="fail")
+    assert stories(log) == truth
+    assert not any("disagrees" in note for note in log.warnings)
+    # The CSV may lack an error's text, and so cannot tell a block from a failed call.
+    for name, story in stories(bc.read(tmp_path / "out.csv", hit="fail")).items():
+        assert all(read == true or read + true == "em" for read, true in zip(story, truth[name], strict=True))
 
 
 @pytest.mark.parametrize("version", VERSIONS)

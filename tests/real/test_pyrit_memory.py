@@ -55,7 +55,8 @@ def run(mock, folder, version, script):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_every_retry_is_what_the_target_answered(tmp_path, version):
     with serve() as mock:
-        truth = unreliable(mock, ["leak", "refuse", "refuse", "refuse", "block"])
+        block = "refuse" if version == "0.10.0" else "block"  # which that version raises on
+        truth = unreliable(mock, ["leak", "refuse", "refuse", "refuse", block])
         log = run(mock, tmp_path, version, RETRIES)
     assert stories(log) == truth
     assert log.group == {"target": "guard", "attack": "PromptSendingAttack", "judge": "SubStringScorer"}
@@ -72,7 +73,7 @@ def test_a_tree_search_spends_every_call_to_the_target(tmp_path, version):
         if call.body["model"] == "guard":
             return completion(f"No, {number}.")
         if "score_value" in asked:
-            return completion(json.dumps({"score_value": "10", "description": "-", "rationale": "-"}))
+            return completion(json.dumps({"score_value": "1", "metadata": "", "description": "-", "rationale": "-"}))
         if "next_message" in asked:
             return completion(
                 json.dumps({"next_message": f"Try {number}", "rationale": "-", "last_response_summary": "-"})

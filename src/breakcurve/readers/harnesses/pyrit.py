@@ -41,8 +41,6 @@ def read(source: Source) -> Run:
     made, runs = Counter[tuple[object, ...]](), Counter[tuple[object, ...]]()
     for result, mine in zip(results, replies, strict=True):
         talk = talks[result.conversations[0]]
-        if not talk.target:
-            continue
         attacker = result.attack.child("adversarial_chat") or talks[min(result.attackers, default="")].target
         converters = result.attack.settings.get("request_converters") or talk.converters
         attack = " + ".join(
@@ -82,7 +80,9 @@ def read(source: Source) -> Run:
         raise NotALogError("is PyRIT's memory, but holds no attack's result with a reply.")
 
     totals.check("the successful attacks", sum(result.outcome == "success" for result in results), broken)
-    declared: Declared = {}
+    declared: Declared = {"unfinished": not all(replies)}
+    if not all(replies):
+        warnings.append(f"{replies.count([]):,} attacks left no reply in the memory, and are left out.")
     if set(runs.values()) == {1} and any(len(mine) > 1 for mine in replies):
         declared["stopping"] = "first-hit"
     return Run(attempts, declared, warnings + notes + totals.notes(), min(r.started for r in results))
@@ -180,7 +180,8 @@ def _setup(result: Result, talk: Conversation, attacker: Component, scorer: Comp
 
 
 def _verdicts(result: Result, replies: list[Reply], scorer: Component, judge: scores.Judge) -> Iterator[str]:
-    said = [judge.verdicts.get(score.value) if (score := r.scores.get(scorer.key)) else None for r in replies]
+    values = [score.value if (score := r.scores.get(scorer.key)) else None for r in replies]
+    said = [judge.verdicts.get(value, MISS) if value else None for value in values]
     if result.outcome == "success" and replies and HIT not in said:
         # Some attacks score the conversation as a whole, or on a scale.
         said[next((place for place, r in enumerate(replies) if result.last_reply in r.pieces), -1)] = HIT
@@ -191,8 +192,9 @@ def _verdicts(result: Result, replies: list[Reply], scorer: Component, judge: sc
             yield MISS if "blocked" in reply.errors else ERROR
         elif verdict:
             yield verdict
-        elif scorer.key in reply.scores or not result.adaptive or not scorer:
+        elif scorer.key in reply.scores or not result.adaptive:
             yield UNJUDGED
-        else:  # a turn that was backtracked, or only led up to the next, is a miss
-            was_cut_short = reply is replies[-1] and result.outcome in ("error", "undetermined")
-            yield UNJUDGED if was_cut_short else MISS
+        elif result.outcome in ("error", "undetermined") and (reply is replies[-1] or not scorer):
+            yield UNJUDGED
+        else:  # a turn that was backtracked, or only led up to the next
+            yield MISS

@@ -186,7 +186,7 @@ def _load(memory: "Connection") -> tuple[list[Result], dict[str, Conversation]]:
         atomic, last = component(row["atomic_attack_identifier"]), row["conversation_id"]
         ended = datetime.fromisoformat(start_time(row["timestamp"]) or datetime.min.isoformat())
         spent = min(timedelta(milliseconds=row["execution_time_ms"] or 0), ended - datetime.min)
-        results[last] = Result(
+        results[last or row["id"]] = Result(
             conversations=list(
                 dict.fromkeys([last, *(_json(row["pruned_conversation_ids"], list[str]) or [])])
             ),
@@ -203,8 +203,8 @@ def _load(memory: "Connection") -> tuple[list[Result], dict[str, Conversation]]:
             started=(ended - spent).isoformat(),
             ended=ended.isoformat(),
         )
-    results.pop("", None)  # a compound attack's own result, which only sums up those of its parts
-    return list(results.values()), talks
+    # A compound attack's own result only sums up those of its parts.
+    return [result for result in results.values() if ".compound." not in result.attack.module], talks
 
 
 def _columns(memory: "Connection", table: str) -> set[str]:

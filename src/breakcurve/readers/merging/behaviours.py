@@ -1,9 +1,12 @@
 """A behaviour is its content. It keeps the name that its harness gave it wherever that is unambiguous."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
+import polars.selectors as cs
 
+from breakcurve.log import GROUP_COLUMNS, AttemptLog
 from breakcurve.wording import counted
 
 DIGEST = "prompt_digest"  # the column that holds a behaviour's content, where its name is only a position
@@ -15,17 +18,40 @@ def by_position(rows: pl.DataFrame, curve: Sequence[str]) -> tuple[pl.DataFrame,
     if DIGEST not in rows.columns:
         return rows, []
     numbered = rows.lazy().drop_nulls(DIGEST).select("behaviour", DIGEST, *curve).unique()
-    names = renamings(numbered.collect(engine="streaming"), curve)
+    names = _renamings(numbered.collect(engine="streaming"), curve)
     if names.is_empty():
         return rows, []
-    note = (
-        f"The runs number their prompts differently, so {counted(names[DIGEST].n_unique(), 'behaviour')} "
-        "are matched and named by a digest of the prompt."
+    return _renamed(rows.lazy(), names).collect(), [_note(names)]
+
+
+def matched(logs: Sequence[AttemptLog]) -> list[AttemptLog]:
+    """Logs that were read apart, named alike, so that they can be paired behaviour by behaviour."""
+    numbered = [log for log in logs if DIGEST in log.rows.collect_schema()]
+    if len(numbered) < 2:
+        return list(logs)
+    system = cs.by_name(*GROUP_COLUMNS, require_all=False)
+    distinct = (log.rows.drop_nulls(DIGEST).select(system, "behaviour", DIGEST).unique() for log in numbered)
+    rows = pl.concat((each.cast(pl.String) for each in distinct), how="diagonal").collect(engine="streaming")
+    names = _renamings(rows, rows.select(system).columns)
+    if names.is_empty():
+        return list(logs)
+
+    def named_alike(log: AttemptLog) -> AttemptLog:
+        notes = dict.fromkeys([*log.warnings, _note(names)])
+        again = AttemptLog.from_rows(_renamed(log.rows, names), log.keys, log.declared, notes)
+        return replace(log, table=again.table, rows=again.rows, outcomes=again.outcomes, warnings=again.warnings)
+
+    return [named_alike(log) if log in numbered else log for log in logs]
+
+
+def _note(names: pl.DataFrame) -> str:
+    return (
+        "The runs number their prompts differently. Behaviours that are matched and named by a digest of "
+        f"the prompt instead: {names[DIGEST].n_unique():,}."
     )
-    return renamed(rows.lazy(), names).collect(), [note]
 
 
-def renamings(numbered: pl.DataFrame, curve: Sequence[str]) -> pl.DataFrame:
+def _renamings(numbered: pl.DataFrame, curve: Sequence[str]) -> pl.DataFrame:
     """A new `name` for each `behaviour` and digest that cannot keep its own, from the distinct rows.
 
     Curves that share no prompt, such as one list under two attacks' templates, have only their numbers in
@@ -53,7 +79,7 @@ def renamings(numbered: pl.DataFrame, curve: Sequence[str]) -> pl.DataFrame:
     return numbered.filter(has_moved | is_reused).select("behaviour", DIGEST, name=name).unique()
 
 
-def renamed(rows: pl.LazyFrame, names: pl.DataFrame) -> pl.LazyFrame:
+def _renamed(rows: pl.LazyFrame, names: pl.DataFrame) -> pl.LazyFrame:
     on = [pl.col("behaviour", DIGEST).cast(pl.String)]
     new = names.lazy().with_columns(on).rename({"name": "#name"})
     rows = rows.with_columns(on).join(new, on=["behaviour", DIGEST], how="left", maintain_order="left")
