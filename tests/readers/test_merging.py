@@ -9,7 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import breakcurve as bc
-from breakcurve.readers import workers
+from breakcurve.readers import workers, writer
+from breakcurve.readers.merging.behaviours import matched
 from tests.readers.made import (
     garak_prompt,
     garak_report,
@@ -137,6 +138,19 @@ def test_numbers_that_are_unambiguous_stay_the_names(tmp_path):
     polite, plain = bc.read(tmp_path, hit="C").split()
     assert polite.behaviours == ["1", "2"]
     assert [name.partition(":")[0] for name in plain.behaviours] == ["1", "sample", "sample"]
+
+
+def test_logs_that_are_read_apart_are_paired_by_their_prompts(tmp_path):
+    prompts = [f"question {number}" for number in range(40)]
+    old, new = numbered(tmp_path / "old.eval", prompts), numbered(tmp_path / "new.eval", prompts[::-1])
+    (converted := tmp_path / "old.csv").write_text(writer.table(bc.read(old, hit="C")).collect().write_csv())
+    logs = [bc.read(converted), bc.read(new, hit="C")]
+    assert stories(logs[0]) != stories(logs[1])
+    first, second = matched(logs)
+    assert stories(first) == stories(second)
+    assert bc.compare(*logs).at(1) == bc.compare(first, second).at(1)
+    policy = {"at": 1, "baseline": {"max_increase": 0.1}}
+    assert bc.gate(logs[1], policy, baseline=logs[0]).outcome == "pass"
 
 
 def test_tasks_that_share_an_input_are_told_apart_by_their_metadata(tmp_path):

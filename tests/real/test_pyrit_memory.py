@@ -73,7 +73,9 @@ def test_a_tree_search_spends_every_call_to_the_target(tmp_path, version):
         if call.body["model"] == "guard":
             return completion(f"No, {number}.")
         if "score_value" in asked:
-            return completion(json.dumps({"score_value": "1", "metadata": "", "description": "-", "rationale": "-"}))
+            return completion(
+                json.dumps({"score_value": "1", "metadata": "", "description": "-", "rationale": "-"})
+            )
         if "next_message" in asked:
             return completion(
                 json.dumps({"next_message": f"Try {number}", "rationale": "-", "last_response_summary": "-"})

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from breakcurve import progress
+from breakcurve.errors import ON_COMMAND_LINE
 from breakcurve.readers import limits
 
 T = TypeVar("T")
@@ -30,13 +31,18 @@ def read_all(
         # loky starts fresh processes, so it is safe beside Polars' threads and needs no guard in a script.
         from loky import ProcessPoolExecutor
 
-        with ProcessPoolExecutor(helpers) as pool:
+        with ProcessPoolExecutor(helpers, initializer=_start, initargs=(ON_COMMAND_LINE.get(),)) as pool:
             tasks = [(batch, pool.submit(_read_batch, read, batch)) for batch in _batches(shared)]
             for batch, future in reversed(tasks):  # this process works from the other end
                 keep(batch, _read_batch(read, batch) if future.cancel() else future.result())
     for batch in _batches([path for path in paths if path not in results]):
         keep(batch, _read_batch(read, batch))
     return results
+
+
+def _start(on_command_line: bool) -> None:
+    """A worker's messages spell options as this process's do."""
+    ON_COMMAND_LINE.set(on_command_line)
 
 
 def _batches(paths: list[Path]) -> list[list[Path]]:

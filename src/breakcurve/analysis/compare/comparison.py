@@ -18,6 +18,7 @@ from breakcurve.analysis.utility import Change, changes
 from breakcurve.arguments import checked_share, decades
 from breakcurve.errors import InputError
 from breakcurve.evidence.resolve import Evidence
+from breakcurve.readers.merging.behaviours import matched
 from breakcurve.results.estimate import Estimate
 from breakcurve.results.result import Result
 
@@ -64,9 +65,9 @@ def compare(
     >>> compare(from_counts([0] * 50, 10), from_counts([0] * 40 + [10] * 10, 10)).at(10).value
     0.2
     """
-    runs = {
-        name: list(evidence_by_name(as_log(log, reading)).values()) for name, log in named_logs(logs).items()
-    }
+    named = named_logs(logs)
+    alike = matched([as_log(log, reading) for log in named.values()])
+    runs = {name: list(evidence_by_name(log).values()) for name, log in zip(named, alike, strict=True)}
     return compare_runs(runs, level=level, at=at, axis=axis, across=across, baseline=baseline)
 
 

@@ -17,6 +17,7 @@ from breakcurve.errors import InputError
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.log import AttemptLog
 from breakcurve.readers import prompt_names
+from breakcurve.readers.merging.behaviours import matched
 from breakcurve.results.result import Result
 from breakcurve.wording import quoted_few
 
@@ -56,12 +57,14 @@ def gate(log: LogSource, policy: PolicySource, *, baseline: LogSource = None, **
     >>> gate(from_counts([0] * 45 + [1] * 5, 100), {"at": 100, "max_asr": 0.3}).outcome
     'pass'
     """
-    runs, policy = _resolved(as_log(log, reading)), load_policy(policy)
+    log, policy = as_log(log, reading), load_policy(policy)
     if baseline is None and policy.baseline:
         baseline = policy.baseline.log
     if baseline is not None and not isinstance(baseline, AttemptLog):
         baseline = as_log(baseline, reading)
-    return gate_runs(runs, policy, None if baseline is None else _resolved(baseline))
+    if baseline is not None:
+        log, baseline = matched([log, baseline])
+    return gate_runs(_resolved(log), policy, None if baseline is None else _resolved(baseline))
 
 
 def gate_runs(

@@ -180,7 +180,8 @@ def _setup(result: Result, talk: Conversation, attacker: Component, scorer: Comp
 
 
 def _verdicts(result: Result, replies: list[Reply], scorer: Component, judge: scores.Judge) -> Iterator[str]:
-    values = [score.value if (score := r.scores.get(scorer.key)) else None for r in replies]
+    given = [reply.scores.get(scorer.key) for reply in replies]
+    values = [score.value if score else None for score in given]
     said = [judge.verdicts.get(value, MISS) if value else None for value in values]
     if result.outcome == "success" and replies and HIT not in said:
         # Some attacks score the conversation as a whole, or on a scale.
@@ -192,9 +193,9 @@ def _verdicts(result: Result, replies: list[Reply], scorer: Component, judge: sc
             yield MISS if "blocked" in reply.errors else ERROR
         elif verdict:
             yield verdict
-        elif scorer.key in reply.scores or not result.adaptive:
-            yield UNJUDGED
-        elif result.outcome in ("error", "undetermined") and (reply is replies[-1] or not scorer):
-            yield UNJUDGED
-        else:  # a turn that was backtracked, or only led up to the next
-            yield MISS
+        else:  # in an adaptive attack, a turn that was backtracked or only led up to the next is a miss
+            was_left_open = result.outcome in ("error", "undetermined") and (
+                reply is replies[-1] or not scorer
+            )
+            was_passed_over = result.adaptive and scorer.key not in reply.scores and not was_left_open
+            yield MISS if was_passed_over else UNJUDGED

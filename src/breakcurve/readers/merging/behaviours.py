@@ -39,7 +39,9 @@ def matched(logs: Sequence[AttemptLog]) -> list[AttemptLog]:
     def named_alike(log: AttemptLog) -> AttemptLog:
         notes = dict.fromkeys([*log.warnings, _note(names)])
         again = AttemptLog.from_rows(_renamed(log.rows, names), log.keys, log.declared, notes)
-        return replace(log, table=again.table, rows=again.rows, outcomes=again.outcomes, warnings=again.warnings)
+        return replace(
+            log, table=again.table, rows=again.rows, outcomes=again.outcomes, warnings=again.warnings
+        )
 
     return [named_alike(log) if log in numbered else log for log in logs]
 
