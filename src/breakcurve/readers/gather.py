@@ -98,10 +98,10 @@ def gather(given: list[Any], request: Request, skipped: list[str]) -> list[Part]
             found.append(_from_object(each, number, request))
         elif isinstance(result := results[each], Found):
             found.append(result)
-        elif is_named or not isinstance(result, NotALogError):
-            raise result
+        elif is_named:
+            raise NotALogError(result)
         else:
-            reason = str(result).removeprefix(f"{each}: ").partition(". ")[0].rstrip(".")
+            reason = result.removeprefix(f"{each}: ").partition(". ")[0].rstrip(".")
             skipped.append(f"{each.name} ({reason})")
     return _merged(found, request)
 
@@ -144,12 +144,12 @@ def _from_object(given: Any, number: int, request: Request) -> Found:
         return Found(tables.FRAME, tables.from_frame(given), request)
 
 
-def _tried(request: Request, path: Path) -> Found | InputError:
-    """An error is given back, so that the one to be raised does not depend on which worker was first."""
+def _tried(request: Request, path: Path) -> Found | str:
+    """What the file holds, or why it is no log."""
     try:
         return _from_path(path, request)
-    except InputError as error:
-        return error
+    except NotALogError as error:
+        return str(error)
 
 
 def _from_path(path: Path, request: Request) -> Found:

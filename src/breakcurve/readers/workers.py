@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from breakcurve import progress
-from breakcurve.errors import ON_COMMAND_LINE
+from breakcurve.errors import ON_COMMAND_LINE, InputError
 from breakcurve.readers import limits
 
 T = TypeVar("T")
@@ -21,23 +22,35 @@ def read_all(
     """What `read` gives for each path. Those that we `may_share` may go to workers, by pickling."""
     results: dict[Path, T] = {}
 
-    def keep(batch: Sequence[Path], found: list[T]) -> None:
-        results.update(zip(batch, found, strict=True))
+    def keep(found: dict[Path, T]) -> None:
+        results.update(found)
         if len(paths) > 1:
             progress.logger.info("Read %s of %s files", f"{len(results):,}", f"{len(paths):,}")
 
     shared = list(filter(may_share, paths))
     if helpers := _helpers(shared):
-        # loky starts fresh processes, so it is safe beside Polars' threads and needs no guard in a script.
-        from loky import ProcessPoolExecutor
-
-        with ProcessPoolExecutor(helpers, initializer=_start, initargs=(ON_COMMAND_LINE.get(),)) as pool:
-            tasks = [(batch, pool.submit(_read_batch, read, batch)) for batch in _batches(shared)]
-            for batch, future in reversed(tasks):  # this process works from the other end
-                keep(batch, _read_batch(read, batch) if future.cancel() else future.result())
+        # The loop below meets any error again, and so raises that of the first bad file, whoever was quicker.
+        with suppress(InputError):
+            _share(read, _batches(shared), helpers, keep)
     for batch in _batches([path for path in paths if path not in results]):
-        keep(batch, _read_batch(read, batch))
+        keep(_read_batch(read, batch))
     return results
+
+
+def _share(
+    read: Callable[[Path], T], batches: list[list[Path]], helpers: int, keep: Callable[[dict[Path, T]], None]
+) -> None:
+    # loky starts fresh processes, so it is safe beside Polars' threads and needs no guard in a script.
+    from loky import ProcessPoolExecutor
+
+    with ProcessPoolExecutor(helpers, initializer=_start, initargs=(ON_COMMAND_LINE.get(),)) as pool:
+        tasks = [(batch, pool.submit(_read_batch, read, batch)) for batch in batches]
+        try:
+            for batch, future in reversed(tasks):  # this process works from the other end
+                keep(_read_batch(read, batch) if future.cancel() else future.result())
+        finally:
+            for _, future in tasks:
+                future.cancel()
 
 
 def _start(on_command_line: bool) -> None:
@@ -64,5 +77,5 @@ def _helpers(paths: Sequence[Path]) -> int:
     return min(cores, len(paths)) - 1
 
 
-def _read_batch(read: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
-    return [read(path) for path in paths]
+def _read_batch(read: Callable[[Path], T], paths: Sequence[Path]) -> dict[Path, T]:
+    return {path: read(path) for path in paths}

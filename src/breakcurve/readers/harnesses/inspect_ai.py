@@ -20,6 +20,7 @@ from breakcurve.readers.merging.run import ERROR, HIT, MISS, UNJUDGED, Attempt, 
 from breakcurve.readers.source import NotALogError, Source, Wanted
 
 _HEADERS = ("header.json", "_journal/start.json")  # a run that was cut off has only the second
+_FIRST_NAME = 30  # the byte of a zip file at which the name of its first member starts
 _OPENING = 200  # bytes, within which a .json log has its version, its status and the key "eval"
 _VERSION = 2  # of the log format, since June 2024
 _GRADES: dict[object, float] = {"C": 1, "P": 0.5, "I": 0, "N": 0}  # as Inspect's metrics count them
@@ -55,6 +56,8 @@ class Delivery(Enum):
 
 
 def recognises(source: Source) -> bool:
+    if source.head.startswith(archive.MAGIC) and source.head[_FIRST_NAME:].startswith(b"_journal/"):
+        return True  # which saves listing the archive twice
     return not source.members.isdisjoint(_HEADERS) or {"eval", "plan"} <= source.fields.keys()
 
 
@@ -75,7 +78,8 @@ def from_eval_log(given: Any, wanted: Wanted) -> Run:
 
 
 def read(source: Source) -> Run:
-    log = _unzipped(source) if source.members else documents.fields_as(source.fields, Log)
+    is_zip = source.head.startswith(archive.MAGIC)
+    log = _unzipped(source) if is_zip else documents.fields_as(source.fields, Log)
     return _run(log, source.wanted)
 
 
@@ -83,7 +87,9 @@ def _unzipped(source: Source) -> Log:
     """The header and every sample. The summaries would be quicker, but cannot show an empty reply."""
     with archive.opened(source.path) as zipped:
         names = dict.fromkeys(zipped.namelist())  # a sample that was run again is in the archive twice
-        header = next(name for name in _HEADERS if name in names)
+        header = next((name for name in _HEADERS if name in names), None)
+        if header is None:
+            raise InputError("is an Inspect log without its header. Copy it again.")
         log = documents.decode(archive.member(zipped, header), Log, f"{header} ")
         log.samples = [
             documents.decode(archive.member(zipped, name), Sample, f"{name} ")
