@@ -13,9 +13,10 @@ import polars as pl
 from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, per_group
 from breakcurve.arguments import checked_share, whole_budget, whole_budgets
 from breakcurve.curves.curve import Curve
-from breakcurve.curves.tail import METHODS
+from breakcurve.curves.tail import DEFAULT_METHOD, METHODS
 from breakcurve.errors import InputError
 from breakcurve.evidence.outcomes import Outcomes
+from breakcurve.evidence.prior import PriorSource
 from breakcurve.evidence.resolve import Evidence, resolve
 from breakcurve.log import AttemptLog
 from breakcurve.results.estimate import Estimate
@@ -34,6 +35,7 @@ def backtest(
     at: int | None = None,
     *,
     level: float = 0.9,
+    prior: PriorSource = None,
     **reading: Any,
 ) -> Backtest | PerGroup[Backtest]:
     """Forecast the share of this list broken within `at` attempts from the first `keep` of them.
@@ -46,6 +48,8 @@ def backtest(
     at : int, optional
         By default as far as the log reaches.
     level : float, default 0.9
+    prior : Prior or path, optional
+        From `fit_prior`. The default method then uses it, and `prior_errors` sets it against the shipped one.
     **reading
         Keywords of `read`, for a path or a frame.
 
@@ -63,7 +67,7 @@ def backtest(
     >>> backtest(simulate(50, 400)).kept
     [10, 100]
     """
-    groups, keep = evidence_by_name(as_log(log, reading)), whole_budgets(keep)
+    groups, keep = evidence_by_name(as_log(log, reading), prior), whole_budgets(keep)
     return per_group(groups, lambda evidence: backtest_of(evidence, keep, at, level=level)).alone_or_all()
 
 
@@ -92,6 +96,11 @@ def backtest_of(
     if evidence.is_corrected:  # corrected once: a cut alone has too few reviews to show the judge's errors
         notes.append(
             "The backtest uses one typical set of true hits, so it tests the forecast, not the correction."
+        )
+    own_prior = evidence.design.own_prior
+    if own_prior and own_prior.has_seen(*evidence.central.counts):
+        notes.append(
+            "Your prior was learned from this very run, so this test flatters it. Test it on another run."
         )
     part = _cut(evidence.central, at)
     in_order_run = Curve(Evidence.certain(part.central), level)
@@ -139,7 +148,8 @@ def _cut(outcomes: Outcomes, depth: int) -> Evidence:
     first_stop = design.stages[0] if len(design.stages) else design.batch or 0
     stopping = "fixed" if depth <= first_stop else design.stopping
     # Reviews have had their say, and whatever is left open stays out of both the forecast and its test.
-    return Evidence.certain(resolve(log.declaring(stopping=stopping), impute=False).central)
+    cut = resolve(log.declaring(stopping=stopping), impute=False, prior=design.own_prior)
+    return Evidence.certain(cut.central)
 
 
 def _cut_counts(outcomes: Outcomes, depth: int) -> AttemptLog:
@@ -178,6 +188,11 @@ class Trial:
     @cached_property
     def forecast(self) -> Estimate:
         return self.fit.at(self.n)
+
+    def under_shipped_prior(self) -> Trial:
+        outcomes = self.fit.evidence.central
+        shipped = replace(outcomes, design=replace(outcomes.design, own_prior=None))
+        return replace(self, fit=replace(self.fit, evidence=Evidence.certain(shipped)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -221,6 +236,18 @@ class Backtest(Result):
     def held(self, trial: Trial) -> bool:
         return trial.forecast.low - 1e-9 <= self.observed.value <= trial.forecast.high + 1e-9
 
+    @cached_property
+    def prior_errors(self) -> dict[str, float] | None:
+        """The default method's mean absolute error under the "own" prior and the "shipped" one.
+
+        It is None unless a prior was given.
+        """
+        own = [trial for trial in self.trials if trial.fit.method == DEFAULT_METHOD]
+        if not (own and self.whole.evidence.design.own_prior):
+            return None
+        trials = {"own": own, "shipped": [trial.under_shipped_prior() for trial in own]}
+        return {name: float(np.abs([*map(self.error, some)]).mean()) for name, some in trials.items()}
+
     @property
     def warnings(self) -> list[str]:
         notes = [*self.whole.warnings, *self.notes]
@@ -232,7 +259,7 @@ class Backtest(Result):
 
     def to_dict(self) -> dict[str, Any]:
         facts = self.whole.caption(self.warnings, [self.at(self.n)])
-        return facts | {"scope": "list", "trials": self._rows()}
+        return facts | {"scope": "list", "trials": self._rows(), "prior_errors": self.prior_errors}
 
     def to_frame(self) -> pl.DataFrame:
         return pl.DataFrame([self.whole.log.group | row for row in self._rows()])

@@ -23,6 +23,7 @@ from breakcurve.arguments import Scope, checked_scope, checked_share, decades, w
 from breakcurve.curves.curve import Curve, furthest
 from breakcurve.curves.tail import DEFAULT_METHOD, checked_method
 from breakcurve.errors import InputError
+from breakcurve.evidence.prior import PriorSource
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.evidence.severity import Cutoffs, has_tiers
 from breakcurve.log import AttemptLog
@@ -38,6 +39,7 @@ def report(
     level: float = 0.9,
     scope: Scope = "population",
     method: str = DEFAULT_METHOD,
+    prior: PriorSource = None,
     cutoffs: Cutoffs | None = None,
     order: Sequence[str] = (),
     policy: str | Path | Mapping[str, Any] | None = None,
@@ -53,7 +55,7 @@ def report(
     at : int or list of int, optional
         Budgets; the largest leads. Without any, the forecast goes to at most 100 times the run's depth, and
         thin data gets none.
-    level, scope, method, **reading
+    level, scope, method, prior, **reading
         As for `forecast`.
     cutoffs, order
         The severity tiers, as for `severity`.
@@ -77,7 +79,7 @@ def report(
     """
     log, asked = as_log(log, reading), whole_budgets(at)
     level, scope, method = checked_share(level, "level"), checked_scope(scope), checked_method(method)
-    groups = evidence_by_name(log)
+    groups = evidence_by_name(log, prior)
     judges = {
         tuple(next(iter(each.curves.values())).log.group.values()): each
         for each in agreements(log, max(asked, default=None), level)

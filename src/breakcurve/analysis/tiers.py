@@ -17,6 +17,7 @@ from breakcurve.curves.curve import Curve, furthest
 from breakcurve.curves.tail import DEFAULT_METHOD, checked_method
 from breakcurve.errors import InputError
 from breakcurve.evidence import severity as grading
+from breakcurve.evidence.prior import PriorSource
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.evidence.severity import Cutoffs
 from breakcurve.results.estimate import Estimate
@@ -34,6 +35,7 @@ def severity(
     scope: Scope = "population",
     level: float = 0.9,
     method: str = DEFAULT_METHOD,
+    prior: PriorSource = None,
     **reading: Any,
 ) -> Tiers | PerGroup[Tiers]:
     """The curve and forecast of each severity tier.
@@ -49,7 +51,7 @@ def severity(
         Each tier's lowest score, to grade by the `score` column.
     order : list of str, optional
         Grades of your own, mildest first.
-    at, scope, level, method, **reading
+    at, scope, level, method, prior, **reading
         As for `forecast`.
 
     Returns
@@ -72,7 +74,7 @@ def severity(
         whole = furthest(evidence, level, checked_scope(scope), checked_method(method))
         return Tiers.of(listing(whole, asked), cutoffs, order)
 
-    return per_group(evidence_by_name(as_log(log, reading)), tiers_of).alone_or_all()
+    return per_group(evidence_by_name(as_log(log, reading), prior), tiers_of).alone_or_all()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -24,11 +24,18 @@ from breakcurve.cli import options, printing, verdict_options
     help="The budget to test (else the deepest).",
 )
 @options.level
+@options.prior
 @options.output
 @options.reading
 @verdict_options.judging
 def command(
-    logs: list[str], read: options.Reader, at: list[int], output: list[Path], as_json: bool, **how: Any
+    logs: list[str],
+    read: options.Reader,
+    at: list[int],
+    prior: str | None,
+    output: list[Path],
+    as_json: bool,
+    **how: Any,
 ) -> None:
     """Test each method's forecast on the log's own later attempts.
 
@@ -43,5 +50,6 @@ def command(
         raise click.BadParameter(
             "a backtest has one budget to test; --keep takes several.", param_hint="--at"
         )
-    tests = per_group(evidence_by_name(read(logs)), partial(backtest_of, at=max(at, default=None), **how))
+    groups = evidence_by_name(read(logs), prior)
+    tests = per_group(groups, partial(backtest_of, at=max(at, default=None), **how))
     printing.emit(tests, output, as_json)

@@ -11,6 +11,7 @@ from breakcurve.cli import options, printing, verdict_options
 @options.at
 @click.option("--spend", type=int, metavar="ATTEMPTS", help="With a log: further attempts to share out.")
 @options.scope
+@options.prior
 @click.option("--precision", type=float, help="Without a log: half the interval's width, such as 0.05.")
 @click.option("--below", type=float, help="Without a log: the limit that ASR should be shown to keep.")
 @click.option("--expect", type=float, help="Without a log: your guess at the ASR.")
@@ -25,6 +26,7 @@ def command(
     spend: int | None,
     scope: Any,
     level: float,
+    prior: str | None,
     output: list[Path],
     as_json: bool,
     **goal: Any,
@@ -46,11 +48,13 @@ def command(
             raise click.UsageError(
                 "with a log give --spend; --precision, --below and --expect size a new run."
             )
-        printing.emit(plan(read(logs), spend, *at, scope=scope, level=level), output, as_json)
+        printing.emit(plan(read(logs), spend, *at, scope=scope, level=level, prior=prior), output, as_json)
     else:
         from breakcurve.analysis.sizing import sample_size
 
         if spend is not None or not at:
             raise click.UsageError("give a log with --spend, or else --at with --precision or --below.")
+        if prior:
+            raise click.UsageError("--prior needs a log; a new run is sized on a typical population.")
         verdict_options.refuse_judging("a run that has yet to start has no verdicts to correct")
         printing.emit(sample_size(*at, level=level, **goal), output, as_json)

@@ -11,6 +11,7 @@ from breakcurve.cli import options, printing, verdict_options
 @options.at
 @options.level
 @options.method
+@options.prior
 @options.scope
 @verdict_options.grading
 @click.option("--policy", type=click.Path(dir_okay=False), help="Show the gate of this policy too.")

@@ -24,7 +24,7 @@ from breakcurve.results.result import Result
 from breakcurve.stats.arrays import Floats, Ints
 from breakcurve.stats.intervals import clopper_pearson, hull
 from breakcurve.stats.inversion import budgets_reaching
-from breakcurve.wording import exact_percent
+from breakcurve.wording import counted, exact_percent
 
 # Unasked, a forecast goes to this budget or this multiple of the run's depth, whichever is less. Real runs
 # have tested it little further.
@@ -203,7 +203,12 @@ class Curve(Result):
 
     @property
     def assumes(self) -> str:
-        return METHODS[self.method or DEFAULT_METHOD].assumes
+        method = self.method or DEFAULT_METHOD
+        own_prior = self.evidence.design.own_prior
+        if own_prior and method == DEFAULT_METHOD:
+            runs = counted(len(own_prior.runs), "run")
+            return f"{METHODS[method].assumes}, under your own prior (learned from {runs})"
+        return METHODS[method].assumes
 
     @cached_property
     def diagnostics(self) -> list[Finding]:
@@ -376,4 +381,6 @@ def furthest(
     evidence: Evidence, level: float, scope: Scope = "population", method: str = DEFAULT_METHOD
 ) -> Curve:
     """The curve that answers at the most budgets: with a tail, wherever one is allowed."""
+    if evidence.design.own_prior and method != DEFAULT_METHOD:
+        raise InputError(f"the {method} method uses no prior. Leave out --prior or --method.")
     return Curve(evidence, level, scope, None if evidence.design.without_forecast else method)

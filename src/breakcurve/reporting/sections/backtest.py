@@ -48,7 +48,22 @@ def _answer(test: Backtest, lead: bool) -> list[Block]:
         f"Each method's forecast from the first {observed.attempts(first.kept)} (broken lines, the default "
         f"with its {level} interval) against what was then observed (solid)."
     )
-    return [Text(sentence, lead), Figure(lambda ax: _draw(ax, test), caption), table]
+    return [Text(sentence, lead), *_priors(test), Figure(lambda ax: _draw(ax, test), caption), table]
+
+
+def _priors(test: Backtest) -> list[Block]:
+    if not test.prior_errors:
+        return []
+    own, shipped = (round(100 * test.prior_errors[name], 1) for name in ("own", "shipped"))
+    outcome = "ties with"
+    if own != shipped:
+        outcome = "beats" if own < shipped else "does worse than"
+    return [
+        Text(
+            f"On this run your prior {outcome} the shipped one: its mean error is {own} points against "
+            f"{shipped}. One run is weak evidence, so test on several."
+        )
+    ]
 
 
 def _row(test: Backtest, trial: Trial) -> list[str]:
