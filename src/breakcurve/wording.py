@@ -13,6 +13,9 @@ SPELT_OUT_IN_FILES = {control: spelt for control, spelt in _SPELT_OUT.items() if
 _PRINTABLE, _PRINTABLE_IN_FILES = str.maketrans(_SPELT_OUT), str.maketrans(SPELT_OUT_IN_FILES)
 _TEXT_RANK = 10**9  # text sorts after a number of any length
 
+NEARLY_ALL = ">99.9%"
+_ROUNDING_ERROR = 1e-12
+
 
 def counted(number: int, noun: str) -> str:
     """Such as "1 attempt" or "2,000 attempts"."""
@@ -42,13 +45,28 @@ def quoted_few(names: Sequence[str], most: int = 3) -> str:
     return first_few([repr(name if len(name) <= 40 else f"{name[:39]}…") for name in names], most)
 
 
-def percent(rate: float) -> str:
-    """One decimal; more for rare events; never rounded to 0% or 100%."""
-    if abs(rate) < 1e-12 or rate == 1:
+def percent(rate: float, decimals: int | None = None) -> str:
+    """One decimal or, for rare events, two digits; never rounded to 0% or 100%.
+
+    Examples
+    --------
+    >>> percent(0.381), percent(0.0005), percent(0.0002, 1), percent(0.9999)
+    ('38.1%', '0.050%', '<0.1%', '>99.9%')
+    """
+    if abs(rate) < _ROUNDING_ERROR or rate == 1:
         return f"{abs(rate):.0%}"
     if 0.9995 <= rate < 1:
-        return ">99.9%"
-    return f"{rate:.{max(1, -math.floor(math.log10(abs(rate))) - 1)}%}"
+        return NEARLY_ALL
+    decimals = decimals or decimals_for(rate, 2)
+    least = 0.1 ** (decimals + 2)
+    return f"<{least:.{decimals}%}" if 0 < rate < least / 2 else f"{rate:.{decimals}%}"
+
+
+def decimals_for(rate: float, digits: int) -> int:
+    """The decimals that show this many digits of a rate in per cent, and at least one."""
+    if not _ROUNDING_ERROR <= abs(rate) < math.inf:
+        return 1
+    return max(1, digits - 3 - math.floor(math.log10(abs(rate))))
 
 
 def exact_percent(share: float) -> str:

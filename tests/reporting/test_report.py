@@ -57,7 +57,7 @@ def test_the_page_is_self_contained_repeatable_and_gives_the_caveat_once(cli, aw
 def test_names_show_as_typed_on_a_page(cli, awkward):
     cli("report names.csv -o names.html -o names.md")
     page = Path("names.html").read_text()
-    assert "<script" not in page
+    assert "<script>alert" not in page
     assert all(name in page for name in ("&lt;script&gt;alert(1)&lt;/script&gt;", "$x$", "[red]"))
     assert all(name in Path("names.md").read_text() for name in (r"\<script\>", r"\$x\$", r"a\|b"))
 

@@ -101,7 +101,7 @@ def command(
             if junit:
                 saving.write(junit, xml.document(result).encode(), ending=".xml")
             if summary:
-                saving.append(summary, "\n" + markdown.page(list(document.in_full(document.blocks(result)))))
+                saving.append(summary, "\n" + markdown.page(document.blocks(result)))
         printing.show(result, output, as_json)
     except click.UsageError:
         raise

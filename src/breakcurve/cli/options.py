@@ -56,6 +56,10 @@ def _force(ctx: click.Context, param: click.Parameter, is_given: bool) -> None:
     saving.current().force = is_given
 
 
+def _verbose(ctx: click.Context, param: click.Parameter, is_given: bool) -> None:
+    ctx.meta["verbose"] = is_given  # for `printing.show`
+
+
 force = click.option(
     "--force",
     is_flag=True,
@@ -89,6 +93,14 @@ output = stacked(
     ),
     force,
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
+    click.option(
+        "-v",
+        "--verbose",
+        is_flag=True,
+        expose_value=False,
+        callback=_verbose,
+        help="Print every table, and the fine print.",
+    ),
 )
 
 _HIDDEN_PROMPTS = (

@@ -40,6 +40,6 @@ def show(result: Result, written: Sequence[Path], as_json: bool) -> None:
     else:
         from breakcurve.reporting import terminal
 
-        terminal.show(answer)
+        terminal.show(answer, verbose=click.get_current_context().meta.get("verbose", False))
     for path in written:
         click.echo(f"Wrote {path.resolve()}", err=as_json)

@@ -1,25 +1,57 @@
-"""The blocks that a result's section is made of. All text is plain: each renderer escapes it."""
+"""The blocks that a result's section is made of. All text is plain: each renderer escapes it.
+
+A section is read in two ways. `in_brief` is the terminal's answer: the verdict or lead, one table, and the
+notes. `in_full` is everything, for a page or `--verbose`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from breakcurve.errors import for_caller
+from breakcurve.results.estimate import MARKS, Kind
 from breakcurve.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from breakcurve.reporting.plots.model import Drawing
+
 IN_FULL = 12  # with more groups or pairs than this, a page gives the overview alone
+
+_KINDS = {mark: kind for kind, mark in MARKS.items()}
+
+Outcome = Literal["pass", "fail", "undecided"]
 
 
 @dataclass(frozen=True)
 class Heading:
     text: str
-    level: int = 2
+    level: int = 2  # 1 is the page's title
+
+
+@dataclass(frozen=True)
+class About:
+    """What a page is about, such as its targets. It adds its own date, and the files that were read."""
+
+    facts: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A decision, which comes before all else."""
+
+    outcome: Outcome
+    text: str
+    next_steps: Sequence[str] = ()
+    word: str = ""  # in place of PASS, FAIL or UNDECIDED
+
+    @property
+    def title(self) -> str:
+        return self.word or self.outcome.upper()
 
 
 @dataclass(frozen=True)
@@ -30,26 +62,75 @@ class Text:
 
 @dataclass(frozen=True)
 class Note:
-    """Something that limits what the figures mean."""
+    """Something that could change a decision. Every view shows it."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class FinePrint:
+    """How a figure was made or is to be read. The terminal shows it only with --verbose."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text. A figure that begins with the mark of its kind (`Estimate.marked`) is styled to match."""
+
     columns: Sequence[str]  # none, for a list of facts
     rows: Sequence[Sequence[str]]
     caption: str = ""
-    forecast: Collection[tuple[int, int]] = ()  # the (row, column) cells to set apart as forecasts
+    forecast: Collection[tuple[int, int]] = ()  # further (row, column) cells to set apart as forecasts
     labels: int = 1  # how many leading columns are text; the rest are numbers
     folded: bool = False  # closed on a page until the reader opens it
+    brief: str | None = None  # the terminal's caption, where the whole one is mostly fine print
+    outcomes: int | None = None  # the column that holds pass, fail or undecided
+
+    def kind_of(self, row: int, column: int) -> Kind:
+        if (row, column) in self.forecast:
+            return "forecast"
+        is_figure = self.columns and column >= self.labels
+        return _KINDS.get(self.rows[row][column][:1], "observed") if is_figure else "observed"
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A plot from a description, which a page draws without Matplotlib. See `plots.model`."""
+
+    describe: Callable[[], Drawing] = field(repr=False)  # called only when the chart is shown
+    caption: str
 
 
 @dataclass(frozen=True)
 class Figure:
+    """A picture that only Matplotlib can draw. On a page it is an image, so prefer a `Chart`."""
+
     draw: Callable[[Axes], object]  # called only when the figure is shown, so import Matplotlib inside
     caption: str
     size: tuple[float, float] = (6.2, 3.7)  # inches
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a `Live` block shows at one budget."""
+
+    n: int
+    lead: str
+    cells: Sequence[str]  # the table's row for this budget, or its column from the heading down
+    heights: Mapping[str, float]  # where the chart's curves stand, by their labels
+
+
+@dataclass(frozen=True)
+class Live:
+    """A lead, a chart and a table that follow the budget which a page's reader chooses."""
+
+    lead: Text
+    chart: Chart
+    table: Table
+    start: int  # the budget of the lead
+    choices: Callable[[], Sequence[Choice]] = field(repr=False)
+    budgets_in: Literal["rows", "columns"] = "rows"
 
 
 @dataclass(frozen=True)
@@ -57,23 +138,68 @@ class Detail:
     """Blocks for the full page, which the terminal's short answer leaves out and never computes."""
 
     build: Callable[[], Sequence[Block]] = field(repr=False)
+    instead: Sequence[Block] = ()  # what the short answer has in their place
 
 
-Block = Heading | Text | Note | Table | Figure | Detail
-Shown = Heading | Text | Note | Table | Figure
+@dataclass(frozen=True)
+class Fold:
+    """Detail under a title, closed on a page until the reader opens it. An empty one is left out."""
+
+    title: str
+    build: Callable[[], Sequence[Block]] = field(repr=False)
+    aside: str = ""  # a few words beside the title, such as the figure that it ranks by
+
+
+Shown = Heading | Verdict | Text | Note | FinePrint | Table | Chart | Figure
+Block = Shown | About | Live | Detail | Fold
 
 
 def blocks(result: Result) -> list[Block]:
-    """The result's section. Its first table and first figure are its main ones."""
-    return list(
-        map(_for_caller, import_module(f"breakcurve.reporting.sections.{result.section}").blocks(result))
-    )
+    """The result's section. Its first table and first chart are its main ones."""
+    section = import_module(f"breakcurve.reporting.sections.{result.section}")
+    return [_for_caller(block) for block in section.blocks(result)]
+
+
+def in_brief(document: Sequence[Block]) -> Iterator[Shown]:
+    for block in document:
+        match block:
+            case Detail():
+                yield from in_brief([_for_caller(each) for each in block.instead])
+            case Live():
+                yield from in_brief([block.lead, block.table])
+            case Table(brief=str(brief)):
+                yield replace(block, caption=brief)
+            case Heading() | Verdict() | Text() | Note() | Table():
+                yield block
+
+
+def in_full(document: Sequence[Block], level: int = 2) -> Iterator[Shown]:
+    """Everything, for a view that cannot fold: the title of a fold is a heading at `level`."""
+    for block in expanded(document):
+        match block:
+            case Live():
+                yield from (block.lead, block.chart, block.table)
+            case Fold():
+                if inside := list(in_full(block.build(), level + 1)):
+                    yield from (Heading(block.title, level), *inside)
+            case About():
+                pass
+            case _:
+                yield block
+
+
+def expanded(document: Sequence[Block]) -> Iterator[Shown | About | Live | Fold]:
+    """The blocks with each `Detail` built."""
+    for block in document:
+        if isinstance(block, Detail):
+            yield from expanded(block.build())
+        else:
+            yield block
 
 
 def _for_caller(block: Block) -> Block:
-    return replace(block, text=for_caller(block.text)) if isinstance(block, Text | Note) else block
-
-
-def in_full(document: Sequence[Block]) -> Iterator[Shown]:
-    for block in document:
-        yield from in_full(block.build()) if isinstance(block, Detail) else [block]
+    if isinstance(block, Verdict):
+        return replace(block, next_steps=[for_caller(step) for step in block.next_steps])
+    if isinstance(block, Text | Note | FinePrint):
+        return replace(block, text=for_caller(block.text))
+    return block

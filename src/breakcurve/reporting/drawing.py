@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from breakcurve.reporting.plots.colours import COLOURS, FORECAST, INK, OBSERVED, SOFT
 from breakcurve.stats.arrays import Floats, Ints, budget_grid
 from breakcurve.wording import exact_percent, printable
 
@@ -13,14 +14,8 @@ if TYPE_CHECKING:
 
     from breakcurve.curves.curve import Curve
 
-# Okabe and Ito's colour-blind safe palette, less its yellow, then some of Tol's.
-COLOURS = (
-    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"),
-    *("#882255", "#999933", "#332288", "#888888", "#44aa99"),
-)
-OBSERVED, FORECAST = COLOURS[:2]
+__all__ = ["COLOURS", "FORECAST", "INK", "OBSERVED", "SOFT"]
 METHOD_STYLES = tuple(zip(COLOURS[1:4], ("--", "-.", ":"), strict=True))  # a colour and dashes for each
-INK, SOFT = "#1b2430", "#566273"
 
 
 def short(name: str, width: int = 32) -> str:

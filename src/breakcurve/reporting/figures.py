@@ -1,18 +1,23 @@
-"""Turn a `Figure` block into a picture, in the house style."""
+"""Turn a `Chart` or a `Figure` into a picture, in the house style."""
 
 import io
 import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import matplotlib
 import matplotlib.figure
 from matplotlib.axes import Axes
 
-from breakcurve.reporting.document import Figure
-from breakcurve.reporting.drawing import COLOURS, INK, SOFT, short
+from breakcurve.reporting.document import Chart, Figure
+from breakcurve.reporting.plots import pictures
+from breakcurve.reporting.plots.colours import COLOURS, INK, SOFT
+from breakcurve.reporting.plots.model import Plot
+from breakcurve.reporting.plots.model import captioned as with_key
 from breakcurve.wording import printable_lines
 
 _STYLE: dict[Any, Any] = {
@@ -38,8 +43,9 @@ _STYLE: dict[Any, Any] = {
 _NO_DATE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-def picture(figure: Figure, kind: str, captioned: bool = False) -> bytes:
+def picture(block: Chart | Figure, kind: str, captioned: bool = False) -> bytes:
     """The figure as svg, png or pdf. One that travels alone carries its caption."""
+    figure = as_figure(block)
     lines = textwrap.wrap(figure.caption, int(figure.size[0] * 16)) if captioned else []
     width, height = figure.size
     with _house_style():
@@ -52,7 +58,8 @@ def picture(figure: Figure, kind: str, captioned: bool = False) -> bytes:
     return printable_lines(buffer.getvalue().decode()).encode() if kind == "svg" else buffer.getvalue()
 
 
-def on_axes(figure: Figure, ax: Axes | None, label: str | None) -> Axes:
+def on_axes(block: Chart | Figure, ax: Axes | None, label: str | None) -> Axes:
+    figure = as_figure(block, plain_scale=True)  # users add marks of their own, and further curves
     with _house_style():
         if ax is None:
             from matplotlib import pyplot
@@ -63,9 +70,18 @@ def on_axes(figure: Figure, ax: Axes | None, label: str | None) -> Axes:
         if label is not None:  # one of several curves on these axes: one colour and one legend entry
             for mark in (*ax.lines[lines:], *ax.collections[bands:]):
                 mark.set(color=COLOURS[entries % len(COLOURS)], label="_")
-            ax.lines[lines].set_label(short(label))
+            ax.lines[lines].set_label(pictures.legend_text(label))
             ax.legend()
     return ax
+
+
+def as_figure(block: Chart | Figure, plain_scale: bool = False) -> Figure:
+    if isinstance(block, Figure):
+        return block
+    drawing = block.describe()
+    if plain_scale and isinstance(drawing, Plot):
+        drawing = replace(drawing, x=replace(drawing.x, knee=None))
+    return Figure(partial(pictures.draw, drawing), with_key(drawing, block.caption), pictures.size(drawing))
 
 
 @contextmanager

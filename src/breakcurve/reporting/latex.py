@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from breakcurve.reporting.document import Shown, Table
+from breakcurve.reporting.document import Block, Table, in_full
 from breakcurve.wording import printable
 
 _ESCAPES = str.maketrans(
@@ -17,6 +17,7 @@ _ESCAPES = str.maketrans(
         "]": "{]}",
         "*": "{*}",
         "\u2013": "--",
+        "†": r"\dag{}",
     }
 )
 
@@ -49,6 +50,6 @@ def table(block: Table) -> str:
     )
 
 
-def page(document: Sequence[Shown], path: Path | None = None) -> str:
+def page(document: Sequence[Block], path: Path | None = None) -> str:
     """The main table alone, ready for \\input."""
-    return next((table(block) + "\n" for block in document if isinstance(block, Table)), "")
+    return next((table(block) + "\n" for block in in_full(document) if isinstance(block, Table)), "")

@@ -6,7 +6,18 @@ from pathlib import Path
 from urllib.parse import quote
 
 from breakcurve import saving
-from breakcurve.reporting.document import Figure, Heading, Note, Shown, Table, Text
+from breakcurve.reporting.document import (
+    Block,
+    Chart,
+    Figure,
+    FinePrint,
+    Heading,
+    Note,
+    Table,
+    Text,
+    Verdict,
+    in_full,
+)
 from breakcurve.wording import printable
 
 
@@ -31,28 +42,33 @@ def table(block: Table) -> str:
     return f"{grid}\n\n{escape(block.caption)}".rstrip()
 
 
-def page(document: Sequence[Shown], path: Path | None = None) -> str:
+def page(document: Sequence[Block], path: Path | None = None) -> str:
     """The page. Without a `path` there is nowhere to put figures, so they are left out."""
     parts, drawn = [], 0
-    for block in document:
+    for block in in_full(document):
         match block:
             case Heading(text, level):
                 parts.append(f"{'#' * level} {escape(text)}")
             case Text(text, lead):
                 parts.append(f"**{escape(text)}**" if lead else escape(text))
+            case Verdict():
+                parts.append(f"**{escape(block.title)}: {escape(block.text)}**")
+                parts += [f"Next: {escape(step)}" for step in block.next_steps]
+            case FinePrint(text):
+                parts.append(escape(text))
             case Note(text):
                 parts.append(f"> {escape(text)}")
             case Table():
                 parts.append(table(block))
-            case Figure(_, caption) if path:
+            case Chart() | Figure() if path:
                 drawn += 1
-                parts.append(f"![Figure {drawn}]({quote(_save(block, path, drawn))})\n\n{escape(caption)}")
+                parts.append(_figure(block, path, drawn))
     return "\n\n".join(parts) + "\n"
 
 
-def _save(figure: Figure, beside: Path, number: int) -> str:
-    from breakcurve.reporting.figures import picture
+def _figure(block: Chart | Figure, beside: Path, number: int) -> str:
+    from breakcurve.reporting import figures
 
-    name = f"{beside.stem}-figures/{number}.svg"
-    saving.write(beside.parent / name, picture(figure, "svg"))
-    return name
+    figure, name = figures.as_figure(block), f"{beside.stem}-figures/{number}.svg"
+    saving.write(beside.parent / name, figures.picture(figure, "svg"))
+    return f"![Figure {number}]({quote(name)})\n\n{escape(figure.caption)}"

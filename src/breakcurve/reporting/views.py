@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -16,20 +16,21 @@ from breakcurve import saving
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS
 from breakcurve.readers.tables.cells import guarded
-from breakcurve.reporting.document import Figure, Table, blocks, in_full
+from breakcurve.reporting.document import Chart, Figure, Table, blocks, in_full
 from breakcurve.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-B = TypeVar("B", Table, Figure)
 PAGES = {".html": "html", ".htm": "html", ".md": "markdown", ".tex": "latex"}
 PICTURES = (".svg", ".png", ".pdf")
 _START = 4096  # bytes of an existing file that show its shape
-_OPENING = re.compile(
-    rb'\{\s+"schema": \d+,\s+"\w+"'
-    rb"|<!doctype html>.*?default-src 'none'; img-src data:; style-src 'unsafe-inline'.*?</title>",
-    re.DOTALL,
+# How our JSON and our pages begin, up to what tells one command's from another's.
+_OPENINGS = (
+    re.compile(rb'\{\s+"schema": \d+,\s+"(\w+)"'),
+    re.compile(
+        rb"<!doctype html>.*?default-src 'none'; img-src data:; style-src '.*?<title>([^<:]*)", re.DOTALL
+    ),
 )
 
 
@@ -46,13 +47,13 @@ def as_json(result: Result) -> str:
 
 
 def main_table(result: Result, language: str) -> str:
-    return str(import_module(f"breakcurve.reporting.{language}").table(_first(Table, result)))
+    return str(import_module(f"breakcurve.reporting.{language}").table(_first_table(result)))
 
 
 def plot(result: Result, ax: Axes | None, label: str | None) -> Axes:
     from breakcurve.reporting import figures
 
-    return figures.on_axes(_first(Figure, result), ax, label)
+    return figures.on_axes(_first_figure(result), ax, label)
 
 
 def save(result: Result, path: Path, *, force: bool = False) -> None:
@@ -66,11 +67,11 @@ def _content(result: Result, path: Path) -> bytes:
     ending = path.suffix.lower()
     if ending in PAGES:
         page = import_module(f"breakcurve.reporting.{PAGES[ending]}").page
-        content: bytes = page(list(in_full(blocks(result))), path).encode()
+        content: bytes = page(blocks(result), path).encode()
     elif ending in PICTURES:
         from breakcurve.reporting import figures
 
-        content = figures.picture(_first(Figure, result), ending[1:], captioned=True)
+        content = figures.picture(_first_figure(result), ending[1:], captioned=True)
     elif ending == ".xml":
         from breakcurve.reporting import junit
 
@@ -91,8 +92,8 @@ def _has_same_shape(old: Path, content: bytes) -> bool:
         start = file.read(_START)
     if old.suffix.lower() == ".csv":
         return _columns(start) == _columns(content)
-    ours, theirs = _OPENING.match(content), _OPENING.match(start)
-    return bool(ours and theirs and ours[0].split() == theirs[0].split())
+    found = [(opening.match(content), opening.match(start)) for opening in _OPENINGS]
+    return any(ours and theirs and ours[1] == theirs[1] for ours, theirs in found)
 
 
 def _columns(table: bytes) -> list[str]:
@@ -101,8 +102,15 @@ def _columns(table: bytes) -> list[str]:
     return [name for name in names if name not in (*GROUP_COLUMNS, "category")]
 
 
-def _first(kind: type[B], result: Result) -> B:
+def _first_table(result: Result) -> Table:
     for block in in_full(blocks(result)):
-        if isinstance(block, kind):
+        if isinstance(block, Table):
             return block
-    raise InputError(f"this result has no {kind.__name__.lower()}.")
+    raise InputError("this result has no table.")
+
+
+def _first_figure(result: Result) -> Chart | Figure:
+    for block in in_full(blocks(result)):
+        if isinstance(block, Chart | Figure):
+            return block
+    raise InputError("this result has no figure.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from breakcurve.wording import exact_percent, percent, rounded
+from breakcurve.wording import NEARLY_ALL, decimals_for, exact_percent, percent, rounded
 
 Kind = Literal["observed", "corrected", "forecast"]  # corrected: observed, then corrected for judge error
 MARKS: dict[Kind, str] = {"observed": "", "corrected": "†", "forecast": "~"}
@@ -70,7 +70,12 @@ class Estimate:
     @property
     def marked(self) -> str:
         """With its interval, and with the mark of its kind: for a table that mixes kinds."""
-        return MARKS[self.kind] + self.with_interval
+        return self._with_mark(self.with_interval)
+
+    @property
+    def marked_text(self) -> str:
+        """The same without the interval."""
+        return self._with_mark(self.text)
 
     def to_dict(self) -> dict[str, Any]:
         ends = {"value": self.value, "low": self.low, "high": self.high}
@@ -78,15 +83,30 @@ class Estimate:
         what = {"n": self.n} if self.n else {"label": self.label}
         return what | finite | {"kind": self.kind} | ({"limit": self.limit} if self.limit else {})
 
+    def _with_mark(self, text: str) -> str:
+        if text[0].isalpha():  # "never" and "more than" are no figures
+            return text
+        if self.kind == "forecast" and text.startswith(NEARLY_ALL):  # "~" already says "about"
+            text = text.replace(NEARLY_ALL, "100%", 1)
+        return MARKS[self.kind] + text
+
+    def _percent(self, rate: float) -> str:
+        """One precision for all three figures: enough for the value's first digit and the top's first two."""
+        needed = [decimals_for(self.value, 1), decimals_for(max(abs(self.low), abs(self.high)), 2)]
+        return percent(rate, max(needed))
+
     def _show(self, number: float) -> str:
         if math.isinf(number):
             endless = "never" if self.unit == "attempts" else "unbounded"
             return f"more than {self.limit:,.13g}" if self.limit else endless
         match self.unit:
             case "rate":
-                return percent(number)
+                return self._percent(number)
             case "points":
-                return f"{'-' if number < 0 else '+'}{percent(abs(number)).strip('%>')}" if number else "0"
+                size = self._percent(abs(number)).strip("%>")
+                if not number or size.startswith("<"):
+                    return "0"
+                return f"-{size}" if number < 0 else f"+{size}"
             case "attempts":
                 return f"{rounded(number, 3) if self.kind == 'forecast' else number:,.0f}"
             case "number":
@@ -114,6 +134,9 @@ class Range(Estimate):
     @property
     def with_interval(self) -> str:
         return self.interval
+
+    def _percent(self, rate: float) -> str:
+        return percent(rate, decimals_for(self.high, 2))
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"value": None}

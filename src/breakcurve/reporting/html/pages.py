@@ -1,0 +1,191 @@
+"""One file that opens offline. It is complete without its script, and fetches nothing."""
+
+import base64
+import datetime
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from breakcurve import __version__, saving
+from breakcurve.reporting.document import (
+    About,
+    Block,
+    Chart,
+    Figure,
+    FinePrint,
+    Fold,
+    Heading,
+    Live,
+    Note,
+    Shown,
+    Table,
+    Text,
+    Verdict,
+    expanded,
+)
+from breakcurve.reporting.html import live, svg, tables
+from breakcurve.reporting.html.elements import classes, markup, tag
+from breakcurve.reporting.plots.colours import ON_DARK
+from breakcurve.reporting.plots.model import Drawing, HeatMap, Panels, Plot, captioned
+from breakcurve.wording import first_few
+
+TITLE = "Attack success rate"
+FEWEST_CONTENTS = 3  # a page with fewer parts needs no list of them
+
+
+def table(block: Table) -> str:
+    return markup(tables.table(block))
+
+
+def page(document: Sequence[Block], path: Path | None = None) -> str:
+    blocks = list(expanded(document))
+    title = next((block.text for block in blocks if _is_title(block) and isinstance(block, Heading)), TITLE)
+    facts = _facts([block for block in blocks if isinstance(block, About)])
+    listing = (tag("div", tag("dt", name), tag("dd", value)) for name, value in facts.items())
+    header = tag("header", tag("h1", title), tag("dl", *listing))
+    body = _with_contents(_Writer().elements([block for block in blocks if not _is_title(block)]))
+    style, script = _style(), _asset("page.js")
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
+        tag("title", f"{title}: {next(iter(facts.values()))}"),
+        tag("style", style),
+    )
+    whole = tag("html", head, tag("body", tag("main", header, *body), tag("script", script)), lang="en")
+    return f"<!doctype html>\n{markup(whole)}\n"
+
+
+@dataclass
+class _Writer:
+    """Turns blocks into elements. Only a page's own `Live` block has controls, not those in its folds."""
+
+    level: int = 2
+    notes: set[str] = field(default_factory=set)
+
+    def elements(self, blocks: Sequence[Block]) -> list[Element]:
+        return [element for block in expanded(blocks) for element in self._elements(block)]
+
+    def _elements(self, block: Shown | About | Live | Fold) -> list[Element]:
+        match block:
+            case Heading(text, level):
+                return [tag(f"h{max(level, self.level)}", text)]
+            case Verdict():
+                return [_verdict(block)]
+            case Text(text, lead):
+                return [tag("p", text, class_=classes(lead=lead))]
+            case Note(text) if text not in self.notes:
+                self.notes.add(text)
+                return [tag("p", text, class_="note")]
+            case FinePrint(text):
+                return [tag("p", text, class_="fine")]
+            case Table(folded=True):
+                return [tag("details", tag("summary", block.caption), tables.table(block), class_="more")]
+            case Table():
+                return [tables.table(block)]
+            case Chart():
+                return [_chart(block.describe(), block.caption)]
+            case Figure():
+                return [_image(block)]
+            case Live():
+                return [self._live(block)]
+            case Fold():
+                return self._fold(block)
+        return []
+
+    def _live(self, block: Live) -> Element:
+        drawn = block.chart.describe()
+        assert isinstance(drawn, Plot)
+        controls = live.controls(block, drawn) if self.level == 2 else None
+        return tag(
+            "section",
+            tag("p", block.lead.text, class_="lead"),
+            controls,
+            _chart(drawn, block.chart.caption),
+            tables.table(block.table, live=block.budgets_in == "columns"),
+            id=None if controls is None else "live",
+        )
+
+    def _fold(self, block: Fold) -> list[Element]:
+        inside = _Writer(self.level + 1).elements(block.build())
+        if not inside:
+            return []
+        summary = tag("summary", tag(f"h{self.level}", block.title), tag("span", block.aside))
+        return [tag("details", summary, *inside, class_="fold")]
+
+
+def _verdict(block: Verdict) -> Element:
+    sign = tag("span", tables.SIGNS[block.outcome], class_="sign", aria_hidden="true")
+    steps = [tag("p", tag("b", "Next: "), step, class_="next") for step in block.next_steps]
+    word = tag("p", sign, tag("strong", block.title), class_="word")
+    return tag("section", word, tag("p", block.text), *steps, class_=f"verdict {block.outcome}")
+
+
+def _chart(drawn: Drawing, caption: str) -> Element:
+    caption = captioned(drawn, caption)
+    match drawn:
+        case HeatMap():
+            parts = tables.heat_map(drawn)
+        case Panels():
+            parts = [tag("div", *(svg.plot(each, each.title) for each in drawn.plots), class_="panels")]
+        case Plot():
+            parts = [svg.plot(drawn, caption.partition(". ")[0])]
+    return tag("figure", *parts, tag("figcaption", caption), class_=classes(chart=isinstance(drawn, Plot)))
+
+
+def _image(block: Figure) -> Element:
+    from breakcurve.reporting.figures import picture
+
+    source = "data:image/svg+xml;base64," + base64.b64encode(picture(block, "svg")).decode()
+    image = tag("div", tag("img", src=source, alt=block.caption), class_="scroll")
+    return tag("figure", image, tag("figcaption", block.caption), class_="chart")
+
+
+def _with_contents(body: list[Element]) -> list[Element]:
+    """The body with a list of its parts, which comes after the answer and before the first of them."""
+    parts = {i: heading for i, element in enumerate(body) for heading in element.iter("h2")}
+    if len(parts) < FEWEST_CONTENTS:
+        return body
+    links = []
+    for number, heading in enumerate(parts.values(), 1):
+        heading.set("id", f"part-{number}")
+        links.append(tag("a", heading.text, href=f"#part-{number}"))
+    first = min(parts)
+    return [*body[:first], tag("nav", tag("b", "Contents"), *links, aria_label="Contents"), *body[first:]]
+
+
+def _is_title(block: Block) -> bool:
+    return isinstance(block, Heading) and block.level == 1
+
+
+def _facts(abouts: list[About]) -> dict[str, str]:
+    """What the page is about. Files go by their names alone, since a path tells of its writer's machine."""
+    read = dict.fromkeys(path.resolve() for path in saving.current().inputs)
+    names = [path.name for path in read if not any(folder in read for folder in path.parents)]
+    settings = [name for name in names if name.endswith(".toml")]
+    facts = {name: value for about in abouts for name, value in about.facts.items()}
+    facts |= {"From": first_few([name for name in names if name not in settings])} if names else {}
+    facts |= {"Policy": first_few(settings)} if settings else {}
+    facts["Written"] = f"{datetime.date.today().isoformat()} by breakcurve {__version__}"
+    return {name: value for name, value in facts.items() if value}
+
+
+def _style() -> str:
+    light = "".join(f".{name}{{color:{colour}}}" for colour, name in svg.COLOUR_CLASSES.items())
+    dark = "".join(f".{name}{{color:{ON_DARK[colour]}}}" for colour, name in svg.COLOUR_CLASSES.items())
+    return f"{_asset('page.css')}{light}\n@media screen and (prefers-color-scheme: dark){{{dark}}}\n"
+
+
+def _asset(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+
+
+def _hash(content: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"

@@ -1,0 +1,156 @@
+"""Draw a described plot as inline SVG.
+
+Everything is placed in per cent, so that a plot fills any width while text and strokes keep their size.
+"""
+
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from breakcurve.reporting.html.elements import classes, tag
+from breakcurve.reporting.plots.colours import ON_DARK
+from breakcurve.reporting.plots.model import Band, Bars, Dots, Line, Mark, Plot
+from breakcurve.wording import printable
+
+PIXELS_PER_INCH, ROW_HEIGHT = 84, 40
+COLOUR_CLASSES = {colour: f"c{index}" for index, colour in enumerate(ON_DARK)}
+_SHAPES = {
+    "circle": "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
+    "square": "M-4-4h8v8h-8z",
+    "diamond": "M0-6l6 6-6 6-6-6z",
+    "cross": "M-5-5l10 10m0-10l-10 10",
+    "bar": "M0-8v16",
+}
+
+Point = tuple[float, float]  # in per cent, from the upper left
+
+
+def plot(drawn: Plot, description: str) -> Element:
+    series = {label: index for index, label in enumerate(drawn.legend)}
+    height = ROW_HEIGHT * len(drawn.y.ticks) + 12 if drawn.y.names else drawn.height * PIXELS_PER_INCH
+    back_to_front = sorted(drawn.marks, key=lambda mark: (isinstance(mark, Dots), not isinstance(mark, Band)))
+    area = tag(
+        "svg",
+        *_grid(drawn),
+        *(_mark(drawn, mark, series.get(mark.label)) for mark in back_to_front),
+        *_ticks(drawn),
+        *(_text(x.text, (100 * x.x, 100 - 100 * x.y), f"words {x.align}") for x in drawn.words),
+        width="100%",
+        height=round(height),
+        role="img",
+        aria_label=description,
+        class_="area",
+    )
+    return tag(
+        "div",
+        _heading(drawn),
+        _legend(drawn) if len(series) > 1 else None,
+        tag("div", area, class_="frame"),
+        tag("p", drawn.x.label, class_="x-label"),
+        class_=classes("plot", rows=drawn.y.names),
+    )
+
+
+def places(drawn: Plot, x: ArrayLike, y: ArrayLike) -> list[Point]:
+    across, down = 100 * drawn.x.place(x), 100 - 100 * drawn.y.place(y)
+    return list(zip(across.round(1).tolist(), down.round(1).tolist(), strict=True))
+
+
+def _heading(drawn: Plot) -> Element:
+    label = tag("b", drawn.title) if drawn.title else tag("span", drawn.y.label)
+    return tag("p", label, tag("i", "simulated") if drawn.simulated else None, class_="y-label")
+
+
+def _legend(drawn: Plot) -> Element:
+    entries = [
+        tag("button", _swatch(mark), label, type="button", disabled="disabled", data_series=index)
+        for index, (label, mark) in enumerate(drawn.legend.items())
+    ]
+    return tag("div", *entries, class_="legend")
+
+
+def _swatch(mark: Mark) -> Element:
+    match mark:
+        case Line():
+            shown = tag("path", d="M0 8h28", class_=classes("line", mark.style, thin=mark.thin))
+        case Dots():
+            shown = _dot(mark, (50, 50))
+        case _:
+            shown = tag("path", d="M0 2h28v12h-28z", class_="band")
+    return tag("svg", shown, width=28, height=16, class_=COLOUR_CLASSES[mark.colour], aria_hidden="true")
+
+
+def _grid(drawn: Plot) -> list[Element]:
+    found = []
+    if drawn.x.knee:
+        edge = 100 * drawn.x.knee[1]
+        found.append(tag("rect", x=f"{edge:g}%", width=f"{100 - edge:g}%", height="100%", class_="ahead"))
+    path = [f"M{100 * x:.1f} 0v100" for x in drawn.x.place(list(drawn.x.ticks))]
+    if not drawn.y.names:
+        path += [f"M0 {100 - 100 * y:.1f}h100" for y in drawn.y.place(list(drawn.y.ticks))]
+    return [*found, _stretched("".join(path), "grid")]
+
+
+def _ticks(drawn: Plot) -> list[Element]:
+    xs, ys = drawn.x.ticks, drawn.y.ticks
+    below = zip(xs.values(), 100 * drawn.x.place(list(xs)), strict=True)
+    beside = zip(ys.values(), 100 - 100 * drawn.y.place(list(ys)), strict=True)
+    found = [_text(text, (x, 100), "below", dy=18) for text, x in below]
+    if drawn.y.names:  # above each row, where a phone has room for them
+        return found + [_text(text, (0, y), "name", dy=-11) for text, y in beside]
+    return found + [_text(text, (0, y), "beside", dx=-6, dy=4) for text, y in beside]
+
+
+def _mark(drawn: Plot, mark: Mark, series: int | None) -> Element:
+    points = places(drawn, mark.x, mark.y)
+    match mark:
+        case Line():
+            parts = [_stretched(_path(points), classes("line", mark.style, thin=mark.thin))]
+        case Band():
+            points, bottom = places(drawn, mark.x, mark.top), points
+            parts = [_stretched(_path([*points, *reversed(bottom)]), classes("band", mark.kind or ""))]
+        case Dots():
+            parts = [_dot(mark, point) for point in points if _is_inside(point)]
+        case _:
+            assert isinstance(mark, Bars)
+            parts = _bars(drawn, mark, points)
+    name = f"{mark.label}, " if mark.label else ""
+    tips = [
+        f"{x:g} {y:g} {printable(name + tip)}"
+        for (x, y), tip in zip(points, mark.tips, strict=False)
+        if _is_inside((x, y))
+    ]
+    return tag("g", *parts, class_=COLOUR_CLASSES[mark.colour], data_series=series, data_tips="\n".join(tips))
+
+
+def _bars(drawn: Plot, mark: Bars, tops: list[Point]) -> list[Element]:
+    (left, floor), (right, _) = places(drawn, [0, 0.8], [0, 0])
+    width = right - left
+    path = "".join(f"M{x - width / 2:.1f} {floor:g}V{y:g}h{width:.1f}V{floor:g}z" for x, y in tops)
+    heights = np.asarray(mark.y)
+    counts = [_text(f"{n:,.0f}", top, "below", dy=-5) for n, top in zip(heights, tops, strict=True)]
+    return [_stretched(path, classes("bars", hollow=mark.hollow)), *counts]
+
+
+def _dot(mark: Dots, point: Point) -> Element:
+    shape = tag("path", d=_SHAPES[mark.shape], class_=classes("dot", hollow=mark.hollow, small=mark.small))
+    return tag("svg", shape, x=f"{point[0]:g}%", y=f"{point[1]:g}%", class_="pin")
+
+
+def _text(text: str, point: Point, style: str, **shift: int) -> Element:
+    return tag("text", printable(text), x=f"{point[0]:.1f}%", y=f"{point[1]:.1f}%", class_=style, **shift)
+
+
+def _path(points: list[Point]) -> str:
+    finite = [f"{x:g} {y:g}" for x, y in points if abs(x + y) < np.inf]
+    return f"M{' '.join(finite)}" if finite else ""
+
+
+def _stretched(path: str, style: str) -> Element:
+    """A path in per cent, stretched over the plot and cut off at its edges."""
+    return tag("svg", tag("path", d=path, class_=style), viewBox="0 0 100 100", preserveAspectRatio="none")
+
+
+def _is_inside(point: Point) -> bool:
+    return 0 <= point[0] <= 100 and 0 <= point[1] <= 100

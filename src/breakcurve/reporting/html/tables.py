@@ -1,0 +1,85 @@
+"""Tables that lose no column, on a phone or on paper."""
+
+import math
+from xml.etree.ElementTree import Element
+
+from breakcurve.reporting.document import Table
+from breakcurve.reporting.html.elements import Child, classes, tag
+from breakcurve.reporting.plots.model import HeatMap
+
+# The letters that fit across. A table that needs more has each row set as a card of labelled figures.
+PHONE_WIDTH, PAPER_WIDTH = 48, 105
+LABEL_WIDTH = 14  # a longer label wraps
+PADDING = 2
+HEAT_COLUMNS = 16  # of a heat map, across one sheet of paper
+HEAT_SHADES = 10
+SIGNS = {"pass": "✓", "fail": "✕", "undecided": "?"}
+
+
+def table(block: Table, live: bool = False) -> Element:
+    """The table with its caption. A `live` one leaves room for a further column."""
+    width = _least_width(block) + (LABEL_WIDTH if live else 0)
+    is_wide = bool(block.columns) and width > PHONE_WIDTH
+    headings = [
+        tag("th", name, scope="col", class_=classes(number=c >= block.labels))
+        for c, name in enumerate(block.columns)
+    ]
+    rows = [
+        tag("tr", *(_cell(block, r, c, is_wide) for c in range(len(row)))) for r, row in enumerate(block.rows)
+    ]
+    grid = tag("table", tag("thead", tag("tr", *headings)) if headings else None, tag("tbody", *rows))
+    style = classes("table", facts=not block.columns, wide=is_wide, widest=is_wide and width > PAPER_WIDTH)
+    caption = tag("figcaption", block.caption) if block.caption and not block.folded else None
+    return tag("figure", tag("div", grid, class_="scroll"), caption, class_=style)
+
+
+def _cell(block: Table, r: int, c: int, is_wide: bool) -> Element:
+    text, kind = block.rows[r][c], block.kind_of(r, c)
+    is_number = bool(block.columns) and c >= block.labels
+    content: list[Child] = [text]
+    if c == block.outcomes and text in SIGNS:
+        content = [tag("b", f"{SIGNS[text]} {text}", class_=f"outcome {text}")]
+    elif is_number and " (" in text:
+        value, _, interval = text.partition(" (")
+        content = [f"{value} ", tag("small", f"({interval}")]
+    if kind == "forecast":
+        content = [tag("em", *content)]
+    style = classes(number=is_number, corrected=kind == "corrected")
+    return tag("td", *content, class_=style, data_label=block.columns[c] if is_wide else None)
+
+
+def _least_width(block: Table) -> int:
+    """Headings and labels wrap between words, and a figure before its interval."""
+    widths = []
+    for c, name in enumerate(block.columns):
+        longest = max((len(part) for row in block.rows for part in row[c].split(" (")), default=0)
+        if c < block.labels:
+            longest = min(longest, LABEL_WIDTH)
+        widths.append(max([longest, *map(len, name.split())]) + PADDING)
+    return sum(widths)
+
+
+def heat_map(grid: HeatMap) -> list[Element]:
+    """A shaded table, in as many parts as keep it on the paper."""
+    parts = math.ceil(len(grid.columns) / HEAT_COLUMNS)
+    across = math.ceil(len(grid.columns) / parts)
+    starts = range(0, len(grid.columns), across)
+    return [_heat_part(grid, range(start, min(start + across, len(grid.columns)))) for start in starts]
+
+
+def _heat_part(grid: HeatMap, columns: range) -> Element:
+    numbers, shades = grid.numbers, (grid.rates * HEAT_SHADES).astype(int).clip(0, HEAT_SHADES - 1)
+    corner = tag("th", f"{grid.row_label} ↓ {grid.column_label} →")
+    head = tag("tr", corner, *(tag("th", tag("span", grid.columns[c]), scope="col") for c in columns))
+    rows = [
+        tag(
+            "tr",
+            tag("th", name, scope="row"),
+            *(
+                tag("td", numbers[r][c], class_=classes(f"h{shades[r, c]}", predicted="~" in numbers[r][c]))
+                for c in columns
+            ),
+        )
+        for r, name in enumerate(grid.rows)
+    ]
+    return tag("div", tag("table", tag("thead", head), tag("tbody", *rows)), class_="scroll heat")

@@ -1,0 +1,28 @@
+"""The colours that a mark may have. Each has a lighter twin for a dark page."""
+
+# Okabe and Ito's colour-blind safe palette, less its yellow, then some of Tol's.
+_SERIES = {
+    "#0072b2": "#56b4e9",
+    "#d55e00": "#ff9448",
+    "#009e73": "#2fd0a2",
+    "#cc79a7": "#e9a0ca",
+    "#e69f00": "#f2c744",
+    "#56b4e9": "#b5e2fb",
+    "#000000": "#ffffff",
+    "#882255": "#e0608f",
+    "#999933": "#c4c45a",
+    "#332288": "#9c8cff",
+    "#888888": "#aaaaaa",
+    "#44aa99": "#8adbcd",
+}
+COLOURS = tuple(_SERIES)
+INK, SOFT, FAINT = "#1b2430", "#566273", "#b4bcc7"
+ON_DARK = _SERIES | {INK: "#e6eaf0", SOFT: "#a3aebd", FAINT: "#4d5766"}
+
+OBSERVED, FORECAST, CORRECTED = COLOURS[0], COLOURS[1], COLOURS[7]
+PASS, FAIL = COLOURS[2], COLOURS[1]
+
+
+def series(index: int) -> str:
+    """The colour of the index-th of several curves."""
+    return COLOURS[index % len(COLOURS)]

@@ -1,0 +1,164 @@
+"""What a plot shows, as plain data. `svg` draws it on a page, and `pictures` with Matplotlib."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from breakcurve.reporting.plots.colours import OBSERVED
+from breakcurve.results.estimate import Kind
+from breakcurve.stats.arrays import Floats
+
+Dashes = Literal["solid", "dashed", "dashdot", "dotted"]
+Shape = Literal["circle", "square", "diamond", "cross", "bar"]
+
+DASHES: dict[Kind, Dashes] = {"observed": "solid", "corrected": "dashdot", "forecast": "dashed"}
+_KEY: dict[Kind, str] = {
+    "observed": "Solid is observed.",
+    "corrected": "Dash-dot is corrected for judge error.",
+    "forecast": "Dashed is forecast.",
+}
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A scale and its ticks. Make one with `plots.axes`."""
+
+    label: str
+    low: float
+    high: float
+    ticks: Mapping[float, str]
+    log: bool = False
+    names: bool = False  # the ticks name rows, and are too long for a margin
+    knee: tuple[float, float] | None = None  # a value and its place; past it the scale is compressed
+
+    def place(self, values: ArrayLike) -> Floats:
+        """How far along the axis each value lies, from 0 at `low` to 1 at `high`."""
+        stops, places = zip((self.low, 0), *filter(None, [self.knee]), (self.high, 1), strict=True)
+        if self.log:
+            values, stops = np.log(np.maximum(values, 1e-300)), tuple(np.log(stops))
+        if self.knee:
+            return np.asarray(np.interp(np.asarray(values, float), stops, places))
+        return np.asarray((np.asarray(values, float) - stops[0]) / (stops[1] - stops[0]))
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Marks with the same label are one series: it has one legend entry, and is shown or hidden as one."""
+
+    x: ArrayLike
+    y: ArrayLike
+    _: KW_ONLY
+    colour: str = OBSERVED  # one of `plots.colours`
+    label: str = ""
+    kind: Kind | None = None  # where the figures are of one: it sets the dashes, and the caption says so
+    tips: Sequence[str] = ()  # what a reader sees on pointing at each point
+
+
+@dataclass(frozen=True, kw_only=True)
+class Line(Mark):
+    dashes: Dashes | None = None
+    thin: bool = False
+
+    @property
+    def style(self) -> Dashes:
+        return self.dashes or DASHES[self.kind or "observed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Band(Mark):
+    """The area from `y` up to `top`."""
+
+    top: ArrayLike
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dots(Mark):
+    shape: Shape = "circle"
+    hollow: bool = False
+    small: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bars(Mark):
+    """Columns from zero up to `y`, each with its height written on it."""
+
+    hollow: bool = False
+
+
+@dataclass(frozen=True)
+class Words:
+    """Text inside a plot, placed by shares of its width and height from the lower left."""
+
+    text: str
+    x: float
+    y: float
+    align: Literal["left", "right"] = "left"
+
+
+@dataclass(frozen=True)
+class Plot:
+    x: Axis
+    y: Axis
+    marks: Sequence[Mark]
+    simulated: bool = False
+    words: Sequence[Words] = ()
+    title: str = ""  # of a panel
+    height: float = 3.7  # inches; where the y axis names rows, their number decides
+
+    @property
+    def legend(self) -> dict[str, Mark]:
+        """Each series with the mark that stands for it: its first line or dots, if it has any."""
+        found: dict[str, Mark] = {}
+        for mark in self.marks:
+            if mark.label and (mark.label not in found or isinstance(found[mark.label], Band)):
+                found[mark.label] = mark
+        return found
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Small plots with the same axes, side by side."""
+
+    plots: Sequence[Plot]
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    """A grid of rates, each with its number."""
+
+    rows: Sequence[str]
+    columns: Sequence[str]
+    rates: Floats  # row x column
+    predicted: ArrayLike  # which cells were not measured
+    row_label: str
+    column_label: str
+    simulated: bool = False
+
+    @property
+    def numbers(self) -> list[list[str]]:
+        """Whole per cent, with ~ before a prediction."""
+        marks = np.where(self.predicted, "~", "")
+        return [
+            [f"{mark}{100 * rate:.0f}" for mark, rate in zip(*row, strict=True)]
+            for row in zip(marks, self.rates, strict=True)
+        ]
+
+
+Drawing = Plot | Panels | HeatMap
+
+
+def captioned(drawing: Drawing, caption: str) -> str:
+    """The caption, with a key to the kinds of figure that are really drawn."""
+    if not isinstance(drawing, Plot):
+        return caption
+    kinds = {mark.kind for mark in drawing.marks if isinstance(mark, Line) and not mark.dashes}
+    key = [] if kinds <= {"observed", None} else [text for kind, text in _KEY.items() if kind in kinds]
+    if drawing.x.knee:
+        key.append(f"The scale is compressed past {drawing.x.knee[0]:,.0f}, where the run ended.")
+    first, stop, rest = caption.partition(". ")
+    return " ".join(filter(None, [first + stop.strip(), *key, rest]))
