@@ -52,10 +52,10 @@ def convert(settings: object, kind: type[T], *, strict: bool = True) -> T:
     """The settings as a `kind`. Unless `strict`, a number may be given as text."""
     try:
         return msgspec.convert(settings, kind, strict=strict)
-    except msgspec.ValidationError:
+    except msgspec.ValidationError as error:
         from breakcurve.explaining import fault
 
-        raise InputError(fault(settings, kind, strict)) from None
+        raise InputError(fault(settings, kind, strict) or str(error)) from None
 
 
 def _parse(text: str) -> dict[str, object]:

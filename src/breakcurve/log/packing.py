@@ -11,7 +11,7 @@ import polars as pl
 
 from breakcurve.stats.arrays import Bools
 
-_BATCH = 150_000  # rows
+_BATCH = 300_000  # rows
 _ALL = np.uint64(2**64 - 1)
 
 
@@ -46,7 +46,7 @@ def pack(
         packed = part.with_columns(**hashes).collect(engine="streaming")
         names.append(named(packed))
         words.append(packed.select("#id", "#key", "#bits", "#rows"))
-        if sum(map(len, words[1:])) > max(len(words[0]), 8 * _BATCH):  # shuffled rows pack only when merged
+        if sum(map(len, words[1:])) > max(len(words[0]), 4 * _BATCH):  # shuffled rows pack only when merged
             names, words = [named(*names)], [merged(words)]
     found = named(*names).drop("#texts")
     if found["#id"].is_duplicated().any():  # a behaviour's rows differ in a label
@@ -54,12 +54,12 @@ def pack(
     return found, pl.concat(words)
 
 
-def changes(*columns: pl.Series) -> Bools:
+def _changes(*columns: pl.Series) -> Bools:
     """Whether each row differs from the row before."""
     is_new = np.zeros(len(columns[0]), bool)
     is_new[:1] = True
     for column in columns:
-        is_new[1:] |= column[1:].ne_missing(column[:-1]).to_numpy()
+        is_new[1:][column[1:].ne_missing(column[:-1]).arg_true().to_numpy()] = True
     return is_new
 
 
@@ -67,7 +67,7 @@ def _by_run(batch: pl.DataFrame, texts: list[str]) -> pl.DataFrame:
     """A mask for each run of consecutive attempts with one verdict, which leaves little to hash."""
     attempts, codes = batch["#attempt"].to_numpy(), batch["#code"].to_numpy()
     places = attempts.astype(np.uint8) & 63  # within the word
-    is_new = changes(*batch[texts])
+    is_new = _changes(*batch[texts])
     is_new[1:] |= (np.diff(attempts) != 1) | (codes[1:] != codes[:-1]) | (places[1:] == 0)
     starts = np.flatnonzero(is_new)
     lengths = np.diff(starts, append=len(batch)).astype(np.uint8)
@@ -81,7 +81,7 @@ def by_word(masks: pl.DataFrame, order: pl.Series) -> pl.DataFrame:
     """A row for each behaviour (by its place in `order`) and word, with a mask for each kind of verdict."""
     places = pl.col("#id").replace_strict(order, pl.int_range(len(order), dtype=pl.UInt32))
     place, key, bits, rows = map(pl.Series.to_numpy, masks.with_columns(places).sort("#id", "#key"))
-    starts = np.flatnonzero(changes(pl.Series(place), pl.Series(key // 64)))
+    starts = np.flatnonzero(_changes(pl.Series(place), pl.Series(key // 64)))
     verdict = key.astype(np.uint8) % 64
     masks_by_verdict = (np.where(verdict == code, bits, np.uint64(0)) for code in range(4))
     miss, hit, error, unjudged = (np.bitwise_or.reduceat(mask, starts) for mask in masks_by_verdict)

@@ -6,8 +6,6 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from breakcurve.log.packing import changes
-
 ROWS = 200_000  # in a block: fewer spend their time in Python, and more only take memory
 _SOURCE = "breakcurve_blocks"
 
@@ -52,7 +50,9 @@ class Distinct:
     """
 
     def __init__(self, cells: pl.Series) -> None:
-        self._cells, self._starts = cells, np.flatnonzero(changes(cells))
+        self._cells = cells
+        later = cells[1:].ne_missing(cells[:-1]).arg_true().to_numpy() + 1
+        self._starts = np.insert(later, 0, 0)[: len(cells)]  # of the runs
         self._heads = cells.gather(self._starts)
         self.values = self._heads.unique()
 

@@ -9,6 +9,7 @@ from breakcurve.readers.source import ROW
 from breakcurve.wording import SPELT_OUT_IN_FILES
 
 MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}"]  # in lower case
+_MOST = 2**53  # the largest count that a float holds exactly
 _PADDING = " \t\r\n\xa0\u200b\u202f\ufeff\0"
 _RISKY = r"[=+\-@\t\r']"  # a spreadsheet runs a cell that starts so; the quote is our own guard
 _SPACES = r"[\s'\u2019_]"
@@ -64,15 +65,18 @@ def names(column: pl.Series) -> pl.Series:
 
 def parsed(column: pl.Series, parse: Callable[[pl.Expr, str], pl.Expr], decimal: str) -> pl.Series:
     """The cells by `number` or `whole`, which only those need that are not plain numbers."""
-    kind = pl.Int64() if parse is whole else pl.Float64()
     written = column if column.dtype.is_integer() else as_text(column)
-    plain = pl.Float64() if parse is number and decimal == "." else pl.UInt32()
-    values = written.cast(plain, strict=False).cast(kind)
+    if parse is whole:
+        values = written.cast(pl.Int64, strict=False)
+        if not 0 <= (values.min() or 0) <= (values.max() or 0) <= _MOST:  # type: ignore[operator]
+            values = values.set(~values.is_between(0, _MOST).fill_null(True), None)
+    else:
+        values = written.cast(pl.Float64 if decimal == "." else pl.Int64, strict=False).cast(pl.Float64)
     if values.null_count() > written.null_count():
         odd = (values.is_null() & written.is_not_null()).arg_true()
         texts = as_text(written.gather(odd)).to_frame("cell")
         values = values.scatter(odd, texts.select(parse(pl.col("cell"), decimal)).to_series())
-    return values.fill_nan(None) if kind.is_float() else values
+    return values.fill_nan(None) if values.dtype.is_float() else values
 
 
 def number(text: pl.Expr, decimal: str) -> pl.Expr:
@@ -87,7 +91,7 @@ def whole(text: pl.Expr, decimal: str) -> pl.Expr:
     text = pl.when(plain.is_null()).then(text)  # only these take the slow way
     value = _formatted(text, decimal)
     two_ways = trim(text).str.contains(rf"^[1-9]\d{{0,2}}[{decimal}]000$")
-    counted = pl.when(value.is_between(0, 2**53), value % 1 == 0, ~two_ways).then(value)
+    counted = pl.when(value.is_between(0, _MOST), value % 1 == 0, ~two_ways).then(value)
     return pl.coalesce(plain.cast(pl.Int64), counted.cast(pl.Int64))
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
@@ -17,7 +18,7 @@ from breakcurve.readers.source import HEAD, ROW, Source, Table
 from breakcurve.readers.tables import blocks, header
 
 _DELIMITERS = "\t,;|"  # a single column gets the first, and so keeps its commas
-_SMALL, _BLOCK = 8 * limits.MIB, 2 * limits.MIB
+_SMALL, _BLOCK = 8 * limits.MIB, 3 * limits.MIB
 
 
 @dataclass(frozen=True)
@@ -41,19 +42,19 @@ class Body:
     def _blocks(self, size: int) -> Iterator[bytes]:
         with self.path.open("rb") as file:
             file.seek(self.start)
-            while block := file.read(size) + file.readline():
+            while block := _to_line_end(file, size):
                 in_quotes, rest = b'"' in block and block.count(b'"') % 2, bytearray()
                 while in_quotes and len(rest) < limits.LINE and (line := file.readline()):
                     in_quotes ^= line.count(b'"') % 2
                     rest += line
-                yield block + rest
+                yield block + rest if rest else block
 
     def _regular(self, block: bytes) -> pl.DataFrame | None:
         if b'"' in block and re.search(re.escape(self.delimiter.encode()) + b' +"[^"]', block):
             return None  # Polars would keep the quotes of a cell that starts with a space
-        places = self.delimiter.join(map(str, range(len(self.names)))).encode()
+        places = self.delimiter.join(map(str, range(len(self.names)))).encode() + b"\n"
         try:
-            cells = pl.read_csv(places + b"\n" + block, separator=self.delimiter, infer_schema=False)
+            cells = pl.read_csv(places + block, separator=self.delimiter, infer_schema=False)
         except pl.exceptions.PolarsError:
             return None
         cells.columns = self.names
@@ -93,6 +94,15 @@ def read(source: Source) -> Table:
     if _is_torn(body):
         return replace(table, declared={"unfinished": True}, warnings=["The last row was cut off."])
     return table
+
+
+def _to_line_end(file: IO[bytes], size: int) -> bytes:
+    """`size` bytes and the rest of their last line. Joining two reads would copy them all."""
+    start = file.tell()
+    file.seek(start + size)
+    size += len(file.readline())
+    file.seek(start)
+    return file.read(size)
 
 
 def _body(source: Source) -> Body:

@@ -129,7 +129,10 @@ class Shaped:
 
     def _tidied(self, block: pl.DataFrame, is_last: bool) -> pl.DataFrame:
         """With each name spelt one way, the attempts' numbers read, and no clutter."""
-        block = block.with_columns((cs.categorical() | cs.enum() | cs.by_dtype(pl.Null)).cast(pl.String))
+        if coded := [
+            name for name, kind in block.schema.items() if kind in (pl.Categorical, pl.Enum, pl.Null)
+        ]:
+            block = block.cast(dict.fromkeys(coded, pl.String))
         if FORMAT in self.names.theirs:
             texts = block.select(cs.string() - cs.by_name("attempt", "verdict", require_all=False))
             block = block.with_columns(blocks.per_value(column, cells.unguarded) for column in texts)
@@ -145,7 +148,7 @@ class Shaped:
 
     def _words(self, wanted: Mapping[str, list[str]]) -> dict[str, set[object]]:
         """Every value in the columns of verdicts."""
-        names = [name for name in ("verdict", "review") if name in self.sample.columns]
+        names: list[str] = [name for name in ("verdict", "review") if name in self.sample.columns]
         if "verdict" not in names:
             names = ["hits"] if self._hits_are_verdicts(self._request.hit) else []
         words: dict[str, set[object]] = {name: set() for name in names}
