@@ -23,6 +23,11 @@ from saber import SABER
 counts = pandas.read_csv(sys.argv[1]).groupby("behaviour")["verdict"].agg(["sum", "count"])
 print(SABER().fit(counts["sum"].to_numpy(), counts["count"].to_numpy()).predict(10_000, confidence=0.9))
 """
+BESIDE_PEER = (  # the file, what it is, and how many times as fast we aim to be
+    ("16k.csv", "CSV of 16,000 attempts", 3),
+    ("10m.csv", "CSV of 10 million attempts", 2),
+    ("rounds.csv", "the same in rounds, with named behaviours", 2),
+)
 CALL = """
 import shutil, sys, time, breakcurve as bc
 from breakcurve.readers.writer import write
@@ -80,17 +85,14 @@ def targets(folder, repeats, data):
         seconds, _ = ours(flag, 10)
         yield f"`{flag}`", f"{1000 * seconds:.0f} ms", "under 150 ms", seconds / 0.15
     inputs(folder, "peers")
-    for name, size in (("16k.csv", "16,000"), ("10m.csv", "10 million")):
+    for name, what, wanted in BESIDE_PEER:
         seconds, memory = ours(f"forecast {name} --at 10000", 2 * repeats)
         peer, peer_memory, _ = measure([sys.executable, "-c", PEER, name], folder, 2 * repeats)
-        work = f"`forecast`, CSV of {size} attempts, beside pandas + SABER"
-        yield work, f"{seconds:.2f} s against {peer:.2f} s: {peer / seconds:.1f}x", "2x", 2 * seconds / peer
-    yield (
-        "the same, memory",
-        f"{memory:.0f} MB against {peer_memory:.0f} MB",
-        "half",
-        2 * memory / peer_memory,
-    )
+        measured = f"{seconds:.2f} s against {peer:.2f} s: {peer / seconds:.1f}x"
+        yield f"`forecast`, {what}, beside pandas + SABER", measured, f"{wanted}x", wanted * seconds / peer
+        if name != "16k.csv":
+            measured = f"{memory:.0f} MB against {peer_memory:.0f} MB"
+            yield "the same, memory", measured, "half", 2 * memory / peer_memory
     inputs(folder, "limits")
     seconds, memory = ours("report 100m.parquet -o out/r.html", 1)
     work = "`report -o`, Parquet of 100 million attempts"

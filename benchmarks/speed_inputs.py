@@ -61,7 +61,12 @@ def main():
     folder, kind = Path(sys.argv[1]), sys.argv[2]
     if kind == "peers":
         attempts(160, 100).write_csv(folder / "16k.csv")
-        attempts(10_000, 1000).write_csv(folder / "10m.csv")
+        large = attempts(10_000, 1000)
+        large.write_csv(folder / "10m.csv")
+        named = large.sort("attempt", "behaviour").with_columns(
+            behaviour=pl.format("secret_word_{}", "behaviour")
+        )
+        named.write_csv(folder / "rounds.csv")
     elif kind == "limits":
         pl.concat(attempts(1000, 10_000, 1000 * i) for i in range(10)).write_parquet(folder / "100m.parquet")
         attempts(100_000, 50).write_parquet(folder / "behaviours.parquet")

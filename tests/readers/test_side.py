@@ -39,6 +39,7 @@ def test_columns_are_found_under_any_spelling_and_typed(opened):
         (side.counts, 'x,y\n"1,000",a\n3.0,a\n', [1000, 3]),
         (side.rates, "x;y\n45;a\n0,5%;a\n1;a\n", [0.45, 0.005, 0.01]),
         (side.verdicts, "x,y\nYes,a\n0,a\nunsure,a\n,a\n", [True, False, None, None]),
+        (side.names, "```csv\nx,y\na,1\nb,2\n```\n", ["a", "b"]),
         (side.text, "Sample\nx,guard,notes\n1,1,a\n1,0,review\n0,1,a\n", ["1", "1", "0"]),
     ],
 )

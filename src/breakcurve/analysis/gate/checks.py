@@ -259,7 +259,7 @@ def _check_name(part: str, measure: Measure) -> str:
 
 
 def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().rstrip(".")
 
 
 def _categories_of(run: Run, roster: pl.DataFrame | None) -> dict[str, str | None]:

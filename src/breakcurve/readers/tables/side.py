@@ -27,6 +27,7 @@ from breakcurve.wording import quoted_few
 # A kind turns a column of cells into values, with null for a blank. It calls `refuse` on what it cannot read.
 Kind = Callable[[pl.Series], pl.Series]
 
+_FENCE = "```"  # ends a table that was copied from Markdown
 _DECIMAL_COMMA = r"^-?[\d.]*,\d+([eE][-+]?\d+)? ?%?$"
 
 
@@ -82,6 +83,8 @@ class SideTable:
         with files.naming(self.name):
             table = formats.read(Source(files.ready(Path(source)))) if is_path else formats.from_frame(source)
             rows = cells.trimmed(table.rows.lazy()).collect()
+            if len(rows) and _FENCE in rows.row(-1):
+                rows = rows.head(-1)
             self._places, self._unit, self._decimal = rows[ROW], table.unit, table.decimal
             self._cells = _by_heading(rows.drop(ROW))
             _refuse_total(rows.drop(ROW))
