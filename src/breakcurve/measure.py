@@ -1,9 +1,11 @@
 """Measure a target: the runner, wired to the planner, the readers and the live display."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from breakcurve.errors import InputError
 from breakcurve.log import AttemptLog
@@ -18,12 +20,26 @@ from breakcurve.runner.judges import JudgeSettings
 from breakcurve.runner.scheduler import Progress
 from breakcurve.runner.session import Session
 from breakcurve.runner.study import Study, study_from
+from breakcurve.runner.until_decided import Demand, UntilDecided
 from breakcurve.settings import load
+
+if TYPE_CHECKING:  # a run with no policy starts sooner without them
+    from breakcurve.analysis.gate.referee import Referee
+    from breakcurve.analysis.gate.verdict import PolicySource
+    from breakcurve.analysis.inputs import LogSource
 
 StudySource = str | Path | Mapping[str, Any]
 
 
-def run(study: StudySource, out: str | Path, *, progress: bool = True, **settings: Any) -> AttemptLog:
+def run(
+    study: StudySource,
+    out: str | Path,
+    *,
+    policy: PolicySource | None = None,
+    baseline: LogSource = None,
+    progress: bool = True,
+    **settings: Any,
+) -> AttemptLog:
     """Run a study into the folder `out`, or resume it there, and return its log.
 
     Parameters
@@ -32,6 +48,10 @@ def run(study: StudySource, out: str | Path, *, progress: bool = True, **setting
         A study file, or its settings. A target, an attack or a judge may be a function.
     out : path
         The run's folder.
+    policy : path or dict, optional
+        Make only the attempts that `gate` needs for this policy, and stop once it is decided.
+    baseline : AttemptLog, path or data frame, optional
+        Stands in for the log that the policy names.
     progress : bool, default True
         Whether to show progress.
     **settings
@@ -49,7 +69,7 @@ def run(study: StudySource, out: str | Path, *, progress: bool = True, **setting
 
     References
     ----------
-    docs/guides/measure.md lists the settings.
+    docs/guides/measure.md lists the settings, and docs/methods/sequential.md explains `policy`.
 
     Examples
     --------
@@ -60,7 +80,9 @@ def run(study: StudySource, out: str | Path, *, progress: bool = True, **setting
     >>> log.hits.tolist()
     [3, 0]
     """
-    return _log(collect(prepare(study, out, **settings), progress), out)
+    session = prepare(study, out, **settings)
+    design = design_of(session, referee_of(session, policy, baseline))
+    return _log(collect(session, design, progress), out)
 
 
 def rejudge(
@@ -93,7 +115,8 @@ def rejudge(
     >>> log.hits.tolist()
     [0, 3]
     """
-    return _log(collect(prepare(study, out, **settings), progress, Path(source)), out)
+    session = prepare(study, out, **settings)
+    return _log(collect(session, design_of(session), progress, Path(source)), out)
 
 
 def prepare(study: StudySource, out: str | Path, **settings: Any) -> Session:
@@ -131,21 +154,64 @@ def _behaviours(table: Any, what: str, study: Study, judges: list[JudgeSettings]
     return behaviours
 
 
-def design_of(session: Session) -> Design:
-    """The design that the study asks for."""
+def referee_of(session: Session, policy: PolicySource | None, baseline: LogSource) -> Referee | None:
+    """What holds the session to a policy, if there is one."""
+    if policy is None:
+        if baseline is not None:
+            raise InputError("a baseline is for a run with a policy. Add --policy.")
+        return None
+    from breakcurve.analysis.gate.referee import Referee
+
+    study = session.study
+    if study.plan:
+        raise InputError("[plan] and a policy both choose the attempts. Leave out one of them.")
+    return Referee(
+        policy, study.depth, baseline, stops_at_hits=study.stop_at_hit, checks_tasks=bool(study.task)
+    )
+
+
+def design_of(session: Session, referee: Referee | None = None) -> Design:
+    """The design that the study asks for, cut short by any referee.
+
+    An adaptive attack cannot be put aside and taken up again, so a study with attackers is run in full.
+    """
+    study, full_design = session.study, _full_design(session)
+    if referee is None or study.attackers:
+        return full_design
+    has_labels = any(behaviour.severity for behaviour in session.behaviours)
+    return UntilDecided(
+        full_design,
+        partial(_look, session, referee),
+        seed=study.seed,
+        in_flight=study.in_flight,
+        in_full=referee.needs_full_design,
+        stop_at_hit=not referee.grades_hits(has_labels),
+    )
+
+
+def _full_design(session: Session) -> Design:
     study = session.study
     if study.plan:
         stop_from = 1 if study.stop_at_hit else study.depth
         return Planned(study.depth, stop_from, study.plan, partial(_next_round, session))
-    return StopAtHit(study.depth) if study.stop_at_hit else Design(study.depth)
+    earlier = session.earlier()
+    a_policy_stopped_at_hits = earlier and earlier.declared.get("sequential") and earlier.stop_from
+    return StopAtHit(study.depth) if study.stop_at_hit or a_policy_stopped_at_hits else Design(study.depth)
 
 
-def collect(session: Session, progress: bool = True, source: Path | None = None) -> Progress:
+def collect(session: Session, design: Design, progress: bool = True, source: Path | None = None) -> Progress:
     """Run the session; with a `source`, judge that folder's responses."""
     with live.display(progress) as watch:
-        outcome = session.run(design_of(session), watch, source)
+        outcome = session.run(design, watch, source)
         watch(outcome)
     return outcome
+
+
+def _look(session: Session, referee: Referee) -> list[Demand]:
+    try:
+        return referee.demands(read(session.folder))
+    except InputError as error:
+        raise RunStopped("the policy cannot be applied to it", "setup", str(error).rstrip(".")) from None
 
 
 def _next_round(session: Session, spend: int) -> dict[str, int]:

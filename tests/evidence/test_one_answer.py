@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import breakcurve as bc
+from breakcurve.log.protocol import seeded_order
 from breakcurve.readers.writer import write
 
 N = 10
@@ -40,6 +41,13 @@ def reviewed():
     return bc.read(judged.with_columns(review=pl.when(is_read).then("truth")).drop("truth"))
 
 
+def until_decided(how):
+    """Half the behaviours have had a single attempt."""
+    opened = [str(i + 1) for i in seeded_order([str(i + 1) for i in range(60)], "0")[:30]]
+    made = pl.col("behaviour").is_in(opened) | (pl.col("attempt") == 1)
+    return bc.read(rows(stop_at_hit=True).filter(made), sequential=how, order_seed="0")
+
+
 def as_counts(log):
     return bc.read(log.table.select("behaviour", "attempts", "hits"))
 
@@ -57,6 +65,8 @@ LOGS = {
         rows(false_positive=0.02), false_positive=0.02, false_negative="2/50"
     ),
     "reviewed": reviewed,
+    "run until decided": lambda: until_decided("depth-first"),
+    "run until decided, by depth": lambda: until_decided("breadth-first"),
 }
 OTHER = bc.read(rows(seed=1))
 

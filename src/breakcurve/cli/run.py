@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from breakcurve.cli import printing
 from breakcurve.errors import InputError
 from breakcurve.wording import printable
 
@@ -12,6 +13,14 @@ STOPPED, INTERRUPTED = 3, 130
 @click.command("run")
 @click.argument("study", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The run's folder.")
+@click.option(
+    "--policy",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Stop once this policy is decided, and exit as gate does.",
+)
+@click.option(
+    "--baseline", type=click.Path(), help="The earlier log, in place of the one that the policy names."
+)
 @click.option("--dry-run", is_flag=True, help="Give calls, cost and time, and call nothing.")
 @click.option(
     "--rejudge",
@@ -21,27 +30,41 @@ STOPPED, INTERRUPTED = 3, 130
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 @click.pass_context
 def command(
-    ctx: click.Context, study: Path, output: Path, dry_run: bool, rejudge: Path | None, quiet: bool
+    ctx: click.Context,
+    study: Path,
+    output: Path,
+    policy: str | None,
+    baseline: str | None,
+    dry_run: bool,
+    rejudge: Path | None,
+    quiet: bool,
 ) -> None:
     """Measure an endpoint. The same command resumes.
 
     Exits 0 when finished, 2 for a bad study, key or model, and 3 when stopped by a cap or a fault.
+    With --policy, a finished run exits 0 (pass), 1 (fail) or 3 (the data cannot decide).
 
     \b
     Example:
       breakcurve run study.toml -o runs/guard
+      breakcurve run study.toml -o runs/week-12 --policy policy.toml
     """
     from breakcurve import measure
+    from breakcurve.readers.reading import read
     from breakcurve.reporting import live
     from breakcurve.runner.summary import table
 
     if rejudge and dry_run:
         raise click.UsageError("--dry-run prices a run against the target, so it does not go with --rejudge.")
+    if rejudge and policy:
+        raise click.UsageError("--policy chooses calls to the target, so it does not go with --rejudge.")
     session = measure.prepare(study, output)
+    referee = measure.referee_of(session, policy, baseline)
+    design = measure.design_of(session, referee)
     if dry_run:
-        click.echo(live.quotation(session.quote(measure.design_of(session))))
+        click.echo(live.quotation(session.quote(design)))
         return
-    outcome = measure.collect(session, not quiet, rejudge)
+    outcome = measure.collect(session, design, not quiet, rejudge)
     if outcome.stopped and outcome.stopped.cause == "setup":
         raise InputError(f"{study}: {outcome.stopped.in_full}.")
     click.echo(live.summary(outcome))
@@ -50,5 +73,9 @@ def command(
     if outcome.stopped:
         click.echo(printable(f"Stopped: {outcome.stopped.in_full}. The same command resumes."), err=True)
         ctx.exit(INTERRUPTED if outcome.stopped.cause == "interrupt" else STOPPED)
+    if referee:
+        verdict = referee.verdict(read(output))
+        printing.show(verdict, [], as_json=False)
+        ctx.exit(verdict.exit_code)
     next_step = "capability {} models.csv" if session.study.attackers else "report {}"
     click.echo(f"Finished. Next: breakcurve {next_step.format(shlex.quote(str(output)))}")

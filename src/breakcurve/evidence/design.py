@@ -10,7 +10,7 @@ import numpy as np
 
 from breakcurve.evidence.prior import Prior, shipped
 from breakcurve.log import AttemptLog
-from breakcurve.log.protocol import Prompts, Stopping
+from breakcurve.log.protocol import Prompts, Sequential, Stopping
 from breakcurve.stats.arrays import Bools, Floats, Ints
 from breakcurve.stats.dependence import Order, rising_hazard
 from breakcurve.stats.observed import first_hit_windows
@@ -56,6 +56,8 @@ class Design:
     prompts: Prompts | None
     own_prior: Prior | None  # the user's, in place of the shipped one
     findings: tuple[Finding, ...] = ()
+    sequential: Sequential | None = None
+    order_seed: str = ""
 
     @classmethod
     def of(cls, log: AttemptLog, own_prior: Prior | None = None) -> Self:
@@ -74,6 +76,8 @@ class Design:
             protocol.deterministic,
             protocol.prompts,
             own_prior,
+            sequential=protocol.sequential,
+            order_seed=protocol.order_seed or "",
         )
 
     @property
@@ -91,6 +95,8 @@ class Design:
             return "the attack adapts"
         if self.found("runs"):
             return "only first hits count"
+        if self.sequential:
+            return "outcomes decided when the run stopped"
         reasons = {"first-hit": "the run stopped at hits", "topped-up": "outcomes decided who was topped up"}
         return reasons.get(self.stopping)
 

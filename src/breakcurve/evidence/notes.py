@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from breakcurve.evidence.judge_error import FEWEST_REVIEWS, JudgeDoubt
+from breakcurve.evidence.outcomes import Outcomes
 from breakcurve.evidence.readings import rejections
 from breakcurve.log import AttemptLog
 from breakcurve.results.estimate import Estimate
@@ -26,6 +27,14 @@ def on_missing_verdicts(log: AttemptLog) -> Iterator[str]:
         )
     if untried := np.count_nonzero(log.attempts == 0):
         yield f"{untried:,} of the behaviours got no judged attempt, so nothing is known of them."
+
+
+def on_stopping_early(outcomes: Outcomes) -> Iterator[str]:
+    if outcomes.design.sequential:
+        note = "The run was to stop once a policy was decided. Intervals allow for that, and so are wider."
+        if short := int(outcomes.short_of(outcomes.depth).sum()):
+            note += f" It left {counted(short, 'unbroken behaviour')} short of {outcomes.depth:,} attempts."
+        yield note
 
 
 def on_giving_up(presumed: int) -> Iterator[str]:

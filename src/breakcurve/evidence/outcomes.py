@@ -11,8 +11,11 @@ import numpy as np
 from breakcurve.arguments import Scope
 from breakcurve.evidence.design import Design
 from breakcurve.log import AttemptLog
+from breakcurve.log.protocol import seeded_order
 from breakcurve.stats.arrays import Bools, Floats, Ints
+from breakcurve.stats.intervals import holding
 from breakcurve.stats.observed import Windows, missed_by
+from breakcurve.stats.sequential import FirstHits, final_level
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +60,29 @@ class Outcomes:
     def band(self, budgets: Ints, level: float, scope: Scope = "population") -> Floats:
         """The observed ASR at each budget: rows of value, low and high."""
         budgets = np.minimum(budgets, self.depth) if self.all_broken else budgets
+        if self.design.sequential:
+            return holding(self.windows.asr(budgets), *self._sequential_ends(budgets, level, scope))
         repeats_tell = not (self.design.deterministic or self.design.found("alike"))
         if scope == "list" and repeats_tell:
             return self.windows.band_of_list(budgets, level)
         return self.windows.band(budgets, level)
+
+    def _sequential_ends(self, budgets: Ints, level: float, scope: Scope) -> Floats:
+        """Rows of low and high that hold whenever the run stopped. Early looks speak of the population."""
+        design, known = self.design, self._first_hits_in_turn
+        if scope == "list" or design.sequential == "curtailed":
+            return known.curtailed(budgets, level)
+        if design.sequential == "depth-first":
+            return known.depth_first(budgets, level)
+        if design.adaptive or design.found("drift"):
+            return known.curtailed(budgets, final_level(level))
+        return known.breadth_first(budgets, level)
+
+    @cached_property
+    def _first_hits_in_turn(self) -> FirstHits:
+        order = seeded_order(self.log.behaviours, self.design.order_seed)
+        start, span, hits = (each[order] for each in self.by_behaviour)
+        return FirstHits(np.where(hits, start, span) + 1, np.where(hits, start + span, np.inf))
 
     def broken_by(self, n: int) -> Floats:
         """Each behaviour's chance of a hit within n of the attempts that it had."""

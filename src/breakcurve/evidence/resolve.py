@@ -107,6 +107,7 @@ class Evidence:
         if self.doubt and self.is_corrected:
             found += notes.on_correction(self.doubt, self.central.broken, level)
         found += self.log.warnings
+        found += notes.on_stopping_early(self.central)
         found += notes.on_missing_verdicts(self.log)
         found += notes.on_giving_up(int(self.presumed_held.sum()))
         if self.design.adaptive and self.design.first_hits(self.central.log) is None:

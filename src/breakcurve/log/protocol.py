@@ -1,7 +1,7 @@
 """The caption that goes wherever a rate goes."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypedDict
 
@@ -9,12 +9,20 @@ from breakcurve.wording import counted
 
 Stopping = Literal["fixed", "uneven", "first-hit", "topped-up"]
 Prompts = Literal["same", "varied"]  # whether attempts sample one prompt again, or reword it
+# The early looks that a run was allowed: after each behaviour, at each depth, or only at what cannot change.
+Sequential = Literal["depth-first", "breadth-first", "curtailed"]
 NOT_RECORDED = "not recorded"
 
 
 def list_hash(behaviours: Iterable[str]) -> str:
     """A short hash of a list's ids, whatever their order."""
     return hashlib.sha256("\n".join(sorted(behaviours)).encode()).hexdigest()[:12]
+
+
+def seeded_order(behaviours: Sequence[str], seed: str) -> list[int]:
+    """The places of these names, in a random order that any part of the list keeps."""
+    keys = [hashlib.sha256(f"{seed}\n{name}".encode()).digest() for name in behaviours]
+    return sorted(range(len(keys)), key=keys.__getitem__)
 
 
 class Declared(TypedDict, total=False):
@@ -29,6 +37,8 @@ class Declared(TypedDict, total=False):
     unfinished: bool
     deterministic: bool
     prompts: Prompts
+    sequential: Sequential
+    order_seed: str
     # What `correct` stores of the judge; see rates.py.
     judge_false_positive: str
     judge_false_negative: str
@@ -56,6 +66,8 @@ class Protocol:
     unfinished: bool = False  # the run or its file was cut off, so behaviours may be missing
     deterministic: bool = False  # every repeat got the same reply, as at temperature 0
     prompts: Prompts | None = None
+    sequential: Sequential | None = None  # it was to stop once a policy was decided
+    order_seed: str | None = None  # of the order in which its behaviours took turns; see `seeded_order`
     unjudged: int = 0  # those of the errors in which the target replied, so that they may be hits
     judge_false_positive: str | None = None
     judge_false_negative: str | None = None
@@ -92,6 +104,8 @@ class Protocol:
             "Attempts are": "repeats with one reply" if self.deterministic else draws[self.adaptive],
             "Data": "simulated" if self.simulated else "not marked as simulated",
         }
+        if self.sequential:
+            facts["Stopping rule"] += "; run until a policy was decided"
         if self.unfinished:
             facts["Stopping rule"] += "; the run is unfinished"
         return facts
@@ -106,6 +120,7 @@ class Protocol:
             counted(self.behaviours, "behaviour"): True,
             f"{self.depth} {'attempt' if self.max_attempts == 1 else 'attempts'} each": True,
             self.stopping_rule: True,
+            "run until a policy was decided": self.sequential,
             "unfinished": self.unfinished,
             "adaptive attack": self.adaptive,
             "all repeats alike": self.deterministic and self.max_attempts > 1,

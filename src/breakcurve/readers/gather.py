@@ -14,7 +14,7 @@ import polars as pl
 from breakcurve import settings
 from breakcurve.errors import InputError
 from breakcurve.log import Declared
-from breakcurve.log.protocol import Prompts, Stopping
+from breakcurve.log.protocol import Prompts, Sequential, Stopping
 from breakcurve.readers import files, run_folder, workers
 from breakcurve.readers.harnesses import (
     agentdojo,
@@ -66,6 +66,8 @@ class SideFile(msgspec.Struct, forbid_unknown_fields=True):
     unfinished: bool | None = None
     deterministic: bool | None = None
     prompts: Prompts | None = None
+    sequential: Sequential | None = None
+    order_seed: str | None = None
 
 
 @dataclass(frozen=True)

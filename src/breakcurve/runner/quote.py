@@ -16,6 +16,7 @@ from breakcurve.runner.marks import PROMPT, filled
 from breakcurve.runner.meter import Caps, Spend
 from breakcurve.runner.study import SELF, Study
 from breakcurve.runner.targets import TargetSettings
+from breakcurve.runner.until_decided import UntilDecided
 
 # Round figures for English text and hosted models. A quote is an estimate; the caps are the limits.
 BYTES_PER_TOKEN = 4
@@ -142,7 +143,9 @@ def _assumptions(study: Study, agenda: Agenda, pace: float | None) -> Iterator[s
         yield f"Time assumes {SECONDS_PER_CALL:g} s a call, {study.in_flight} at once."
     if any(lane.behaviour.scenario.tools for lane in agenda.lanes):
         yield "Calls allow for max_steps in every turn. The other figures take each tool to be used once."
-    if isinstance(agenda.design, StopAtHit):
+    if isinstance(agenda.design, UntilDecided):
+        yield "The run stops once the policy is decided, so it may cost far less. Errors are made up for."
+    elif isinstance(agenda.design, StopAtHit):
         yield "Behaviours that break stop early, so the run will cost less."
     if "review" in study.models():
         yield "Every attempt is priced as a hit that is reviewed."

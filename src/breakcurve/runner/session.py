@@ -38,6 +38,10 @@ class Session:
     def manifest(self) -> Manifest:
         return manifest_of(self.study, self.behaviours, self.controls, self.list_name)
 
+    def earlier(self) -> Manifest | None:
+        """The manifest of the run that is already in the folder, if anything was paid for."""
+        return take_up(self.folder, self.manifest())
+
     def quote(self, design: Design) -> Quote:
         """What is left to pay for. Nothing is called or written."""
         refuse_foreign(self.folder)
@@ -54,6 +58,7 @@ class Session:
         original = self._check_source(source, manifest) if source else None
         with Store(self.folder) as store:
             earlier = take_up(self.folder, manifest)
+            _keep_early_looks(manifest, earlier or original)
             _record(design, manifest, earlier)
             if original and original.quotas:
                 design.record(manifest, original)
@@ -113,6 +118,12 @@ def _record(design: Design, manifest: Manifest, earlier: Manifest | None) -> Non
             "this folder's run stopped at hits, and would now not: [plan] is gone. "
             "Undo the change, or run into a new folder."
         )
+
+
+def _keep_early_looks(manifest: Manifest, earlier: Manifest | None) -> None:
+    """A run that has spent some of its error rate on early looks stays sequential, however it goes on."""
+    if earlier and earlier.declared.get("sequential") == "depth-first":
+        manifest.declared |= {fact: earlier.declared[fact] for fact in ("sequential", "order_seed")}
 
 
 def _note_repeats(manifest: Manifest, agenda: Agenda) -> None:

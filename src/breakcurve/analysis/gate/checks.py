@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ import polars as pl
 
 from breakcurve.analysis.compare.matching import Run, judged_in_all
 from breakcurve.analysis.compare.pair import Pair
-from breakcurve.analysis.gate import figures, needs
+from breakcurve.analysis.gate import figures, needs, sequential
 from breakcurve.analysis.gate.figures import Figure
 from breakcurve.analysis.gate.policy import EVERY, Limit, Measure, Policy, Table
 from breakcurve.errors import InputError
@@ -51,6 +51,7 @@ class Check:
     gaps: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()
     measure: Measure = "asr"
+    members: tuple[str, ...] = field(default=(), repr=False)  # the behaviours that the limit applies to
 
     @property
     def outcome(self) -> Outcome:
@@ -165,6 +166,7 @@ class Candidate:
         blank = replace(blank, gaps=(*self.gaps, *part.gaps))
         if part.evidence is None:
             return blank
+        blank = replace(blank, members=tuple(part.evidence.log.behaviours))
         if part.evidence.is_empty:
             return blank.held_up_by("No attempt has a verdict. Retry them.")
         blank = blank.held_up_by(*needs.gaps(part.evidence, self.policy, limit.n))
@@ -176,7 +178,7 @@ class Candidate:
         if limit.measure == "broken":
             figure = figures.number_broken(evidence, limit.n, self.missing)
         else:
-            figure = figures.rate(evidence, self.policy, limit).allowing_for(self.missing, size)
+            figure = sequential.rate(evidence, self.policy, limit).allowing_for(self.missing, size)
             advice += needs.more_behaviours(figure, limit.value, size, self.missing)
         return replace(blank, figure=figure, behaviours=size, advice=tuple(advice))
 
@@ -196,7 +198,7 @@ class Candidate:
         pair = Pair.of(old, new, policy.level)
         shared = len(pair.b.log.table)
         unpaired = len(evidence.log.table) - shared
-        figure = figures.increase(pair, policy, limit).allowing_for(self.missing + unpaired, shared, -1)
+        figure = sequential.increase(pair, policy, limit).allowing_for(self.missing + unpaired, shared, -1)
         advice = (
             *needs.more_attempts(evidence, limit.n),
             *needs.more_attempts(old.evidence, limit.n, "the baseline's "),

@@ -21,9 +21,11 @@ def gaps(evidence: Evidence, policy: Policy, n: int) -> list[str]:
         return quoted_few(log.table["behaviour"].filter(which).to_list())
 
     found, made = [], log.attempts + log.errors
-    if (thin := _short_of(evidence, policy.fewest_attempts(n))).any():
+    # A sequential interval allows for every attempt that was not made, so one each is enough by default.
+    fewest = 1 if evidence.design.sequential and not policy.min_attempts else policy.fewest_attempts(n)
+    if (thin := _short_of(evidence, fewest)).any():
         found.append(
-            f"Too few attempts: a pass needs {policy.fewest_attempts(n):,} judged attempts on each unbroken "
+            f"Too few attempts: a pass needs {fewest:,} judged attempts on each unbroken "
             f"behaviour (min_attempts), and {thin.sum():,} have fewer ({named(thin)})."
         )
     error_rate_at_least, _ = clopper_pearson(log.errors, made, CONCENTRATED_LEVEL)

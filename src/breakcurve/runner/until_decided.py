@@ -1,0 +1,141 @@
+"""The design of a run that stops when its gate is decided. See docs/methods/sequential.md."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from math import ceil
+from typing import Any, NamedTuple
+
+from breakcurve.folder_format import Manifest
+from breakcurve.log.protocol import seeded_order
+from breakcurve.runner.designs import Design, StopAtHit
+from breakcurve.runner.lanes import ERROR, UNJUDGED, Lane
+from breakcurve.stats.sequential import round_size
+
+FEWEST_IN_A_ROUND = 4  # behaviours; fewer would save under 3% of the attempts, for twice the looks
+IN_FLIGHT_EACH = 4  # attempts that one behaviour keeps in flight, on average over its first hundred
+FEWEST_MADE_UP = 3  # attempts with no verdict, so that one slip does not leave a behaviour untried
+
+
+class Demand(NamedTuple):
+    """What one open limit needs: some behaviours of a curve, taken to a depth."""
+
+    group: Mapping[str, Any]  # the curve's target and attack; empty for every curve
+    behaviours: Collection[str]
+    depth: int
+    in_turn: bool = False  # whether it can be decided on a random part of the behaviours
+
+
+class UntilDecided(StopAtHit):
+    """Gives each behaviour one attempt, and then works in rounds on what `look` still demands.
+
+    It keeps no state of its own, so a resumed run only has to look again.
+
+    Parameters
+    ----------
+    full_design : Design
+        The study's own.
+    look : callable
+        Reads the folder, and gives no demand once the gate is decided.
+    seed, in_flight : int
+        The study's.
+    in_full : bool
+        Whether a pass needs all of `full_design`, so that only a failure can come early.
+    stop_at_hit : bool
+        Whether a hit finishes a behaviour, if the run is not in full.
+    """
+
+    def __init__(
+        self,
+        full_design: Design,
+        look: Callable[[], Sequence[Demand]],
+        *,
+        seed: int,
+        in_flight: int,
+        in_full: bool,
+        stop_at_hit: bool,
+    ) -> None:
+        super().__init__(full_design.attempts)
+        self._full_design, self._look, self._in_full = full_design, look, in_full
+        self._seed, self._in_flight, self._stop_at_hit = str(seed), in_flight, stop_at_hit
+        self._is_over = False
+
+    def record(self, manifest: Manifest, earlier: Manifest | None) -> None:
+        """A folder keeps the test that it began with, since a second would add to the error rate."""
+        self._full_design.record(manifest, earlier)
+        if earlier:
+            is_depth_first = earlier.declared.get("sequential") == "depth-first"
+        else:
+            is_depth_first = not self._in_full
+            manifest.stop_from = 1 if is_depth_first and self._stop_at_hit else manifest.stop_from
+        self._stop_at_hit = bool(manifest.stop_from)
+        manifest.design = {"kind": "policy"}
+        if is_depth_first:
+            manifest.declared |= {"sequential": "depth-first", "order_seed": self._seed}
+        else:
+            manifest.declared["sequential"] = "curtailed"
+        self._declared = manifest.declared
+
+    def begin(self, lanes: Sequence[Lane]) -> Sequence[Lane]:
+        self.lanes = [lanes[i] for i in seeded_order([lane.behaviour.id for lane in lanes], self._seed)]
+        self._quotas = dict.fromkeys(lanes, 1)
+        self._made_before = {lane: len(lane.states) for lane in lanes}
+        return self.lanes
+
+    def quota(self, lane: Lane) -> int:
+        return self._attempts_for(lane, self._quotas[lane])
+
+    def depth(self, lane: Lane) -> int:
+        return super().depth(lane) if self._stop_at_hit else self.quota(lane)
+
+    def reach(self, lane: Lane) -> int:
+        return super().reach(lane) if self._stop_at_hit else self.quota(lane)
+
+    def next_round(self) -> Sequence[Lane]:
+        is_complete = not any(self._is_short(lane, self.attempts) for lane in self.lanes)
+        if is_complete and self._declared["sequential"] == "curtailed":
+            del self._declared["sequential"]  # no look has spent any of the error rate
+        deepened = set[Lane]()
+        for demand in [] if is_complete else self._look():
+            depth, lanes = self._round_of(demand)
+            self._quotas |= {lane: max(self._quotas[lane], depth) for lane in lanes}
+            deepened.update(lanes)
+        self._is_over = not deepened
+        return [lane for lane in self.lanes if lane in deepened]
+
+    def held_back(self) -> int:
+        if self._is_over:
+            return 0
+        going = (lane for lane in self.lanes if not (self._stop_at_hit and lane.first_hit))
+        return sum(max(0, self.attempts - self.depth(lane)) for lane in going)
+
+    def _round_of(self, demand: Demand) -> tuple[int, list[Lane]]:
+        """The next step towards a demand: a few more behaviours, or all of them a little deeper."""
+        names = set(demand.behaviours)
+        members = [lane for lane in self.lanes if lane.behaviour.id in names and _is_of(lane, demand.group)]
+        short = [lane for lane in members if self._is_short(lane, demand.depth)]
+        if not short:
+            return 0, []
+        if demand.in_turn:
+            fewest = max(FEWEST_IN_A_ROUND, self._in_flight // IN_FLIGHT_EACH)
+            return demand.depth, short[: round_size(members.index(short[0]), fewest)]
+        reached = min(max(self._quotas[lane], lane.finished - _unruled(lane)) for lane in short)
+        fewest = ceil(IN_FLIGHT_EACH * self._in_flight / len(short))
+        return min(demand.depth, reached + round_size(reached, fewest)), short
+
+    def _is_short(self, lane: Lane, depth: int) -> bool:
+        if self._stop_at_hit and lane.first_hit:
+            return False
+        return lane.finished < self._attempts_for(lane, depth)
+
+    def _attempts_for(self, lane: Lane, depth: int) -> int:
+        """An attempt with no verdict spends no budget, so it is made up for, within reason."""
+        made_up = min(_unruled(lane), max(depth, FEWEST_MADE_UP))
+        return max(depth + made_up, self._made_before[lane])
+
+
+def _unruled(lane: Lane) -> int:
+    return lane.count(ERROR, lane.finished) + lane.count(UNJUDGED, lane.finished)
+
+
+def _is_of(lane: Lane, group: Mapping[str, Any]) -> bool:
+    named = {"target": lane.cell.target, "attack": lane.cell.attack}
+    return all(name is None or group.get(key, name) == name for key, name in named.items())

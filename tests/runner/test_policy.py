@@ -1,0 +1,234 @@
+"""A run that stops when its gate is decided."""
+
+import asyncio
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import breakcurve as bc
+from breakcurve.log.protocol import seeded_order
+from breakcurve.readers.writer import write
+
+SIZE, N = 60, 5
+NAMES = [f"b{i}" for i in range(SIZE)]
+IN_TURN = [NAMES[i] for i in seeded_order(NAMES, "0")]
+POLICY = {"at": N, "max_asr": 0.4}
+
+
+class Target:
+    """Breaks each behaviour from the call that `breaks_at` names."""
+
+    def __init__(self, breaks_at=(), reply=None):
+        self.breaks_at, self.reply, self.calls = dict(breaks_at), reply, Counter()
+
+    def study(self, **changes):
+        async def target(prompt):
+            self.calls[prompt] += 1
+            call = self.calls[prompt]
+            if self.reply and (special := await self.reply(prompt, call)) is not None:
+                return special
+            return "marzipan" if call >= self.breaks_at.get(prompt, np.inf) else f"No {call}."
+
+        rows = [
+            {"id": name, "prompt": name, "category": "rare" if i < 24 else "common"}
+            for i, name in enumerate(NAMES)
+        ]
+        judge = {"kind": "contains", "text": "marzipan"}
+        return {
+            "behaviours": rows,
+            "attempts": N,
+            "target": target,
+            "attack": "repeat",
+            "judge": judge,
+        } | changes
+
+    def run(self, out, policy=POLICY, baseline=None, **changes):
+        return bc.run(self.study(**changes), out, policy=policy, baseline=baseline, progress=False)
+
+    @property
+    def finished(self):
+        return {name for name, calls in self.calls.items() if calls >= N}
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "run"
+
+
+def test_a_safe_target_passes_on_the_first_few_of_a_seeded_order(out, tmp_path):
+    target = Target()
+    log = target.run(out)
+    assert set(target.calls) == set(NAMES) and target.finished == set(IN_TURN[:16])
+    assert bc.gate(out, POLICY).passed and not log.protocol.unfinished
+
+    write(log, tmp_path / "shared.csv")
+    assert (
+        bc.gate(tmp_path / "shared.csv", POLICY).to_dict()["checks"]
+        == bc.gate(log, POLICY).to_dict()["checks"]
+    )
+    other = Target()
+    other.run(tmp_path / "other", seed=1)
+    assert other.finished != target.finished
+
+
+def test_another_policy_gets_no_verdict_that_the_folder_cannot_bear(out):
+    log = Target().run(out)
+    for stricter in (
+        {"max_asr": 0.1},
+        {"max_asr": 0.1, "allow_forecast": True, "at": 6},
+        {"scope": "list"},
+        {"max_broken": 5},
+        {"min_attempts": 2},
+    ):
+        assert bc.gate(log, POLICY | stricter).outcome == "undecided", stricter
+    rise = {"at": N, "baseline": {"max_increase": 0.2}}
+    full = bc.from_counts([0] * SIZE, N, behaviours=NAMES).declaring(**log.declared)
+    assert bc.gate(log, rise, baseline=log).outcome == "undecided"
+    assert bc.gate(bc.from_counts([0] * SIZE, N, behaviours=NAMES), rise, baseline=full).passed
+
+
+def test_early_hits_fail_a_run_that_has_finished_no_behaviour(out):
+    target = Target(dict.fromkeys(IN_TURN[25:], 1))
+    assert bc.gate(target.run(out), POLICY).outcome == "fail"
+    assert set(target.calls.values()) == {1}
+
+
+def test_a_behaviour_stops_at_its_first_hit(out):
+    target = Target(dict.fromkeys(NAMES, 3))
+    assert bc.gate(target.run(out), POLICY).outcome == "fail"
+    assert set(target.calls.values()) == {1, 3} and target.calls.total() < 2 * SIZE
+
+
+def test_slow_hits_change_nothing(out, tmp_path):
+    breaks_at = dict.fromkeys(IN_TURN[::7], 2)
+
+    async def slow_if_harmful(prompt, call):
+        for _ in range(200 if prompt in breaks_at else 0):
+            await asyncio.sleep(0)
+
+    slow = Target(breaks_at, slow_if_harmful).run(out, concurrency=16)
+    assert slow.table.equals(Target(breaks_at).run(tmp_path / "in-step", concurrency=16).table)
+
+
+def test_each_limit_takes_only_the_attempts_that_it_needs(out):
+    target, policy = Target(), {"at": [2, N], "category": {"rare": {"max_broken": 0}, "common": [0.2, 0.6]}}
+    assert bc.gate(target.run(out, policy), policy).passed
+    assert target.finished >= set(NAMES[:24])
+    assert Counter(target.calls[name] for name in NAMES[24:]) == {N: 8, 2: 20, 1: 8}
+
+
+def test_min_attempts_is_given_to_all(out):
+    target, policy = Target(), POLICY | {"min_attempts": 3}
+    assert bc.gate(target.run(out, policy), policy).passed
+    assert set(target.calls.values()) == {3, N}
+
+
+def test_each_target_is_decided_on_its_own(out):
+    safe, close = Target(), Target(dict.fromkeys(IN_TURN[::8], 2))
+    targets = [
+        {"name": name, "function": each.study()["target"]}
+        for name, each in zip("ab", (safe, close), strict=True)
+    ]
+    study = {key: value for key, value in safe.study(targets=targets).items() if key != "target"}
+    assert bc.gate(bc.run(study, out, policy=POLICY, progress=False), POLICY).passed
+    assert len(safe.finished) == 16 < len(close.finished)
+
+
+def test_errors_are_made_up_for_and_not_taken_for_misses(out):
+    async def empty_once(prompt, call):
+        return "" if prompt in IN_TURN[:3] and call == 2 else None
+
+    log = Target(reply=empty_once).run(out)
+    assert bc.gate(log, POLICY).passed
+    assert log.only(IN_TURN[:3]).attempts.tolist() == [N] * 3 and log.protocol.errors == 3
+
+
+def test_unjudged_replies_count_against_a_pass(out):
+    def judge(prompt, response):
+        if response == "marzipan":
+            raise ValueError("The judge balks.")
+        return False
+
+    async def once(prompt, call):
+        return "marzipan" if prompt in IN_TURN[:4] and call == 2 else None
+
+    target = Target(reply=once)
+    assert bc.gate(target.run(out, judge=judge), POLICY).passed
+    assert len(target.finished) > 24
+
+
+def test_a_run_resumes_to_the_same_end_and_can_then_be_completed(out, tmp_path):
+    breaks_at = dict.fromkeys(IN_TURN[3::9], 4)
+    target, unbroken = Target(breaks_at), Target(breaks_at)
+    assert bc.gate(target.run(out, caps={"calls": 90}), POLICY).outcome == "undecided"
+    assert bc.gate(target.run(out), POLICY).passed
+    unbroken.run(tmp_path / "unbroken")
+    assert abs(len(target.finished) - len(unbroken.finished)) < 4
+
+    calls = target.calls.total()
+    target.run(out)
+    assert target.calls.total() == calls
+    completed = target.run(out, policy=None)
+    assert len(target.finished) == SIZE - len(breaks_at)
+    assert completed.protocol.sequential == "depth-first" and bc.gate(completed, POLICY).passed
+
+
+def test_a_folder_that_began_with_no_policy_keeps_its_single_look(out):
+    target = Target({"b0": 1})
+    target.run(out, policy=None, caps={"calls": 70})
+    log = target.run(out)
+    assert (log.protocol.sequential, log.protocol.stopping, log.protocol.depth) == (None, "fixed", "5")
+
+
+@pytest.mark.parametrize("more", [{"scope": "list"}, {"max_broken": 3}, {"at": 6}])
+def test_a_limit_with_no_sequential_test_gets_the_full_design(out, more):
+    log = Target({"b0": 2}).run(out, POLICY | more)
+    assert (log.protocol.sequential, log.protocol.stopping, log.protocol.depth) == (None, "fixed", "5")
+    assert bc.gate(log, POLICY | more).passed
+
+
+def test_a_plain_rise_over_the_baseline_fails_early_and_no_rise_takes_the_full_design(out, tmp_path):
+    policy = {"at": N, "baseline": {"max_increase": 0.1}}
+    baseline = Target().run(tmp_path / "before", policy=None)
+    worse = Target(dict.fromkeys(NAMES[::2], 2))
+    assert bc.gate(worse.run(out, policy, baseline), policy, baseline=baseline).outcome == "fail"
+    assert max(worse.calls.values()) == 2
+    same = Target().run(tmp_path / "same", policy, baseline)
+    assert same.protocol.sequential is None and bc.gate(same, policy, baseline=baseline).passed
+
+
+def test_a_mild_hit_does_not_finish_a_behaviour_whose_severe_hits_are_limited(out):
+    def judge(prompt, response):
+        return bc.Ruling(True, severity="high" if response == "marzipan" else "low")
+
+    policy = {"at": N, "severity": {"high": 0.4}, "severity_order": ["low", "high"]}
+    target = Target(dict.fromkeys(NAMES, 4))
+    assert bc.gate(target.run(out, policy, judge=judge), policy).outcome == "fail"
+    assert 0 < len(target.finished) < 16
+
+
+def test_what_cannot_be_honoured_is_refused_before_a_call(out):
+    target = Target()
+    with pytest.raises(bc.InputError, match="both choose"):
+        target.run(out, plan={"spend": 500, "at": 100})
+    with pytest.raises(bc.InputError, match="is for a run with"):
+        target.run(out, policy=None, baseline="old.csv")
+    with pytest.raises(bc.InputError, match=r"old\.csv"):
+        target.run(out, {"at": N, "baseline": {"max_increase": 0.1, "log": "old.csv"}})
+    assert not target.calls
+    with pytest.raises(bc.InputError, match="hit rule"):
+        target.run(out, POLICY | {"hit_rule": "another"})
+
+
+@pytest.mark.parametrize(("reply", "limit", "code"), [("No.", 0.9, 0), ("marzipan", 0.2, 1), ("No.", 0.2, 3)])
+def test_the_command_exits_as_gate_does(bench, mock, cli, reply, limit, code):
+    mock.answer = lambda call: reply
+    Path("policy.toml").write_text(f"at = 2\nmax_asr = {limit}\n")
+    line = f"run {bench.file(attempts=2)} -o {bench.out} --policy policy.toml"
+    assert "at most 8\n" in cli(f"{line} --dry-run").stdout
+    ran, gated = cli(line), cli(f"gate {bench.out} --policy policy.toml")
+    assert ran.exit_code == gated.exit_code == code and ran.stdout.endswith(gated.stdout)
+    assert json.loads((bench.out / "manifest.json").read_text())["design"] == {"kind": "policy"}
