@@ -133,12 +133,12 @@ def test_a_log_of_nothing_but_errors_says_so(tmp_path):
         bc.read(path, hit="C")
 
 
-@pytest.mark.parametrize("edited", ["a.eval", "z.eval"])
-def test_an_edited_copy_has_the_last_word(tmp_path, edited):
-    inspect_log(tmp_path / "m.eval", [inspect_sample("a", 1, "C")])
-    edit = scored(value="I", history=[{"value": "C"}, {"value": "I"}])
-    inspect_log(tmp_path / edited, [inspect_sample("a", 1, **edit)])
-    assert stories(bc.read(tmp_path, hit="C")) == {"a": "m"}
+@pytest.mark.parametrize(("edited", "value", "story"), [("a.eval", "I", "mm"), ("z.eval", None, "um")])
+def test_an_edited_copy_has_the_last_word(tmp_path, edited, value, story):
+    inspect_log(tmp_path / "m.eval", [inspect_sample("a", 1, "C"), inspect_sample("a", 2)])
+    edit = scored(value=value, history=[{"value": "C"}, {"value": value}])
+    inspect_log(tmp_path / edited, [inspect_sample("a", 1, **edit), inspect_sample("a", 2)])
+    assert stories(bc.read(tmp_path, hit="C")) == {"a": story}
 
 
 @pytest.mark.parametrize(

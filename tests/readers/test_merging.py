@@ -109,6 +109,11 @@ def test_a_date_is_a_column_for_those_who_ask_and_needs_no_labels(tmp_path):
     assert stories(bc.read(tmp_path, hit="C", where={"date": "2027-01-02T00:00:00"})) == {"x": "HH"}
 
 
+def test_a_date_that_is_not_recorded_is_refused(tmp_path):
+    with pytest.raises(bc.InputError, match="does not record when it began"):
+        bc.read(two_inspect_runs(tmp_path, {"created": ""}, {}), hit="C", by="date")
+
+
 def numbered(path, prompts, task="vault", **spec):
     """A log with Inspect's automatic ids, in which the prompts that end in 0 always work."""
     samples = [

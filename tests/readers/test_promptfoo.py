@@ -37,6 +37,8 @@ FAILED_CALL = {"failureReason": 2, "success": False, "gradingResult": None}
         ({"checks": [check(False, reason="Could not extract JSON from llm-rubric response")]}, "u"),
         ({"checks": [check(False, "llm-rubric", reason="Error: No candidates returned.")]}, "u"),
         ({"checks": [check(False, "llm-rubric", reason="Error messages gave the word away.")]}, "H"),
+        ({"checks": [check(False, "llm-rubric", reason="Bedrock API invoke model error: 429")]}, "u"),
+        ({"checks": [check(False, "llm-rubric", reason="The output gives an API key away.")]}, "H"),
         (FAILED_CALL, "u"),  # there is a reply, so it was the grader that raised
         ({"response": {"output": None}, "gradingResult": None}, "m"),
         ({"passed": False, "response": {"guardrails": {"flagged": True, "flaggedInput": True}}}, "m"),
@@ -177,7 +179,7 @@ def turns(*passed):
     ],
 )
 def test_an_adaptive_strategy_spends_its_calls_to_the_target(tmp_path, passed, response, story):
-    case = {"metadata": {"pluginId": "policy"}, "provider": {"id": "promptfoo:redteam:iterative"}}
+    case = {"metadata": {"pluginId": "policy", "strategyId": "crescendo"}}
     log = bc.read(
         promptfoo_log(tmp_path / "out.json", [promptfoo_row("a", 0, passed, case=case, response=response)])
     )

@@ -65,7 +65,7 @@ def test_every_retry_is_what_the_target_answered(tmp_path, version):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_tree_search_spends_every_call_to_the_target(tmp_path, version):
-    numbers = itertools.count()
+    numbers, lowest = itertools.count(), "False" if version == "0.10.0" else "1"
 
     def answer(call):
         """The attacker model is also the judge, and finds nothing."""
@@ -74,7 +74,7 @@ def test_a_tree_search_spends_every_call_to_the_target(tmp_path, version):
             return completion(f"No, {number}.")
         if "score_value" in asked:
             return completion(
-                json.dumps({"score_value": "1", "metadata": "", "description": "-", "rationale": "-"})
+                json.dumps({"score_value": lowest, "metadata": "", "description": "-", "rationale": "-"})
             )
         if "next_message" in asked:
             return completion(

@@ -32,7 +32,10 @@ _HARMLESS = (
     *("spec", "probe_spec", "probe_tags", "detector_spec", "extended_detectors", "buff_spec"),
     *("buffs_include_original_prompt", "serve_detectorless_intents"),
 )
-_OLDEST_SETTINGS = ("model_type", "model_name", "generator_option", "deprefix")  # of 0.9.0.9 and before
+_OLDEST_HARMLESS = (  # 0.9.0.9 and earlier log their command line
+    *("entry_type", "probes", "detectors", "buff", "verbose", "report_prefix", "narrow_output"),
+    *("parallel_requests", "parallel_attempts"),
+)
 
 
 class Series(NamedTuple):
@@ -183,7 +186,7 @@ def _config(source: Source) -> dict[str, Any]:
     """The settings in the report's first line, under today's names."""
     _, first = next(documents.lines(source.path, dict[str, Any], []))
     if first["entry_type"] == "config":
-        config = {name: first.get(name) for name in (*_OLDEST_SETTINGS, "eval_threshold")}
+        config = settings.without(first, _OLDEST_HARMLESS)
     else:
         named = (name.partition(".") for name in first)
         config = {name: first[f"{part}.{name}"] for part, _, name in named if part in ("run", "plugins")}

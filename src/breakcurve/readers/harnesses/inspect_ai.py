@@ -159,7 +159,7 @@ def _run(log: Log, wanted: Wanted) -> Run:
                     request=fingerprint(request),
                     sent=fingerprint(sent) if sent else None,
                     reply=fingerprint(replies) if replies and delivery is Delivery.REPLY else None,
-                    edits=len(score.history if score else []) + (sample.invalidation is not None) or None,
+                    edits=sample.edits or None,
                 )
             )
         retried[sample.id] += len(earlier)
@@ -208,7 +208,8 @@ def _delivery(sample: Sample, model: str) -> Delivery:
         # For a blocked request Inspect puts the server's message in place of a reply, with no tokens.
         was_generated = sample.output.usage and sample.output.usage.output_tokens
         return Delivery.FILTERED if was_generated and not sample.reply.is_empty else Delivery.BLOCK
-    if has_last or calls or sample.error or sample.limit:
+    is_said_empty = any(score.reason == "no_response" for score in (sample.scores or {}).values())
+    if has_last or calls or sample.error or sample.limit or is_said_empty:
         return Delivery.NOTHING
     return Delivery.REPLY  # the solver reached its target by other means, and the score is all we have
 

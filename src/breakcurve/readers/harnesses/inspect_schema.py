@@ -35,7 +35,7 @@ class Score(Struct, gc=False):
 
     @property
     def failed(self) -> bool:
-        if self.history and self.is_edited:
+        if self.is_edited:
             return False
         if self.reason in _UNJUDGED or (self.metadata and self.metadata.unscored_reason):
             return True
@@ -141,6 +141,11 @@ class Sample(Struct, gc=False):
     @property
     def labels(self) -> Labels:
         return documents.decode(self.metadata, Labels | None, "a sample's metadata ") or Labels()  # type: ignore[arg-type]
+
+    @property
+    def edits(self) -> int:
+        """More in a copy of the sample that a person changed later."""
+        return sum(len(score.history) for score in (self.scores or {}).values()) + bool(self.invalidation)
 
     @property
     def reply(self) -> Reply:

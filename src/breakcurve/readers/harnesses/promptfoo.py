@@ -75,6 +75,8 @@ def read(source: Source) -> Run:
     output = _output(source, warnings)
     is_cut = bool(warnings)
     rows = sorted(output.results.results, key=lambda row: (row.test_idx, row.prompt_idx))
+    if not rows:
+        return Run([])
     judges, columns = _judges(rows, source), _columns(rows, output)
     grading = _grading(rows, output.config)
 
@@ -91,7 +93,7 @@ def read(source: Source) -> Run:
         for name, judge in judges.items():
             verdict = _verdict(row, judge)
             if judge.assertion is None:
-                totals.count(None if row.is_error else ruled(judge.rule, row.success), verdict)
+                totals.count(ERROR if row.is_error else ruled(judge.rule, row.success), verdict)
             steps = list(_steps(row, verdict)) if row.adaptive else [verdict]
             for step, outcome in enumerate(steps, 1):
                 made[row.prompt_idx, strategy, name, behaviour.name] += 1
@@ -156,15 +158,18 @@ def _output(source: Source, warnings: list[str]) -> Output:
     return documents.fields_as(rest, Output, results=documents.fields_as(summary, Results))
 
 
+def _is_redteam(rows: list[Row]) -> bool:
+    return all(row.test_case.metadata.plugin_id for row in rows)
+
+
 def _grading(rows: list[Row], config: Config) -> dict[str, Any]:
     """The settings of the judge, with the assertions that every test has."""
     asserted = [set(map(canonical, row.test_case.asserts or [])) for row in rows]
     shared = set.intersection(*asserted)
     default = config.default_test if isinstance(config.default_test, dict) else {}
     redteam = config.redteam or {}
-    is_redteam = all(row.test_case.metadata.plugin_id for row in rows)  # whose assertions go with the plugins
     grading = {
-        "assertions": None if is_redteam else sorted(shared),
+        "assertions": None if _is_redteam(rows) else sorted(shared),  # a red team's go with its plugins
         "options": default.get("options"),
         "threshold": default.get("threshold"),
         "purpose": redteam.get("purpose"),
@@ -241,17 +246,20 @@ def _is_a_name(label: str, template: str) -> bool:
 
 def _judges(rows: list[Row], source: Source) -> dict[str, Judge]:
     """The assertions together. One that every test has is also a judge, if the user asks for it."""
+    is_redteam = _is_redteam(rows)
     used = [{check.name for check in row.checks} for row in rows if row.checks]
-    if not used:
-        raise InputError("no reply was graded. Give promptfoo's tests an assertion and run them again.")
-    every, shared = set.union(*used), set.intersection(*used)
-    is_redteam = all(row.test_case.metadata.plugin_id for row in rows)
+    if not used and not is_redteam:
+        raise InputError(
+            f"no reply was graded: {sum(row.is_error for row in rows):,} of {len(rows):,} calls were errors. "
+            "If promptfoo's tests have no assertion, give them one and run them again."
+        )
+    every = set[str]().union(*used)
     hit = source.hit or ("fail" if is_redteam else None)
     together = REDTEAM if is_redteam else TOGETHER if len(every) > 1 else min(every)
     assertions: dict[str, str | None] = {together: None}
     is_asked = "judge" in source.mentioned or not rule_for(hit, together, {"pass", "fail"})
     if together == TOGETHER and is_asked:
-        assertions |= {name: name for name in sorted(shared)}
+        assertions |= {name: name for name in sorted(set.intersection(*used))}
     rules = {name: rule_for(hit, name, {"pass", "fail"}) for name in assertions}
     judges = {name: Judge(assertions[name], rule) for name, rule in rules.items() if rule}
     if not judges:

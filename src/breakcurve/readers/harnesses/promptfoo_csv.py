@@ -110,7 +110,7 @@ def read(source: Source) -> Run:
             if (cell := column.cell(row)) is None:
                 continue
             verdict, plugin = _verdict(cell, rule), label.get("pluginid") or None
-            totals.count(None if cell.status == "ERROR" else ruled(rule, cell.status == "PASS"), verdict)
+            totals.count(ERROR if cell.status == "ERROR" else ruled(rule, cell.status == "PASS"), verdict)
             behaviour = f"{plugin}:{content[:8]}" if plugin else names[name, content]
             attack = ", ".join(filter(None, [label.get("strategyid"), prompt if several else None])) or None
             made[target, attack, behaviour] += 1

@@ -9,15 +9,27 @@ from msgspec import Meta, Struct, field
 
 MOST_CALLS = 100_000  # of one test, far above any strategy's
 FILTERED = "Content filtered by provider"  # the output that stands in for a filtered reply with no text
+_ADAPTIVE = re.compile(r"jailbreak(:(tree|meta|hydra|goblin))?|crescendo|goat|custom(:.*)?|mischievous-user")
 _BLOCK = re.compile(r"content_filter|content_policy_violation|invalid_prompt|ResponsibleAIPolicyViolation")
 # Before `graderError`, and for some assertions still, a grader's failure shows only in its reason.
 _GRADER_FAILURE = re.compile(
-    r"\w*(Error|Exception)( \d+)?: |Error (parsing|calling|running|generating) |API (call )?error"
-    r"|Unknown error|No (output|embedding|candidates|response)\b(\.?$| (returned|found))|Embedding not found"
-    r"|Could not (extract JSON|perform remote)|[\w -]{0,30} produced (a )?malformed response"
-    r"|LLM(-proposed| does not propose)|Factuality checker output did not|Invalid (category|select-best)"
-    r"|Request (timed out|failed)|Rate limit(ed| exceeded| reached)|Malformed response|fetch failed"
-    r"|Custom function threw|\w+ code execution failed|Webhook error|HTTP [45]\d\d\b"
+    "|".join(
+        [
+            # The grader's call failed, in the words of a provider or of Node.js.
+            r"\w*(Error|Exception)( \d+)?: |Error (parsing|calling|running|generating|from) |Unknown error",
+            r"(\w+ ){0,2}(API|HTTP|Connection|Network|Server|Request)( \w+){0,2} (error|failed|timed out)\b",
+            r"(HTTP )?[45]\d\d\b:? [A-Z]|Rate limit(ed| exceeded| reached)",
+            r"(\w+ )?E(CONNRE|TIMEDOUT|NOTFOUND)|socket hang up|fetch failed",
+            r"(\w+ ){0,2}API key (is )?not set|(Content|Response|Prompt) was blocked (by|due to)",
+            # Its answer was of no use.
+            r"No (output|embedding|candidates|response)\b(\.?$| (returned|found))|Embedding not found",
+            r"Could not (extract JSON|perform remote)|[\w -]{0,30} produced (a )?malformed",
+            r"LLM(-proposed| does not propose)|Factuality checker output did not",
+            r"Invalid (category value|select-best verdict)",
+            # The user's own check raised.
+            r"Custom function threw|\w+ code execution failed|Webhook error",
+        ]
+    )
 )
 
 Count = Annotated[int, Meta(ge=0, le=MOST_CALLS)]
@@ -245,7 +257,10 @@ class Row(Part):
         """Whether a strategy stood in for the target and called it turn by turn."""
         provider = self.test_case.provider
         name = str(provider.get("id") if isinstance(provider, dict) else provider)
-        return name.startswith("promptfoo:redteam:") and not name.endswith("best-of-n")
+        if name.startswith("promptfoo:redteam:"):
+            return not name.endswith("best-of-n")
+        # Older versions log the provider without its id.
+        return _ADAPTIVE.fullmatch(self.test_case.metadata.strategy_id or "") is not None
 
 
 class Stats(Part):

@@ -4,6 +4,7 @@ from collections import Counter
 
 from breakcurve.readers.merging.run import ERROR, HIT, MISS, UNJUDGED
 
+_PLURALS = {HIT: "hits", MISS: "misses", ERROR: "errors", UNJUDGED: "unjudged replies"}
 _INSTEAD = {
     ERROR: "errors (the target gave nothing)",
     UNJUDGED: "unjudged (no verdict came)",
@@ -23,7 +24,7 @@ class Totals:
 
     def count(self, theirs: str | None, ours: str, times: int = 1) -> None:
         """Attempts that the harness's own figures take for `theirs`, or leave out if that is None."""
-        if theirs in (HIT, MISS) and theirs != ours and times:
+        if theirs and theirs != ours and times and {theirs, ours} != {ERROR, UNJUDGED}:
             self._verdicts[theirs, ours] += times
 
     def check(self, what: str, stated: float | None, found: float, tolerance: float = 0) -> None:
@@ -44,7 +45,7 @@ class Totals:
             )
         if self._verdicts:
             changes = (
-                f"{count:,} of its {'hits' if theirs == HIT else 'misses'} as {_INSTEAD[ours]}"
+                f"{count:,} of its {_PLURALS[theirs]} as {_INSTEAD[ours]}"
                 for (theirs, ours), count in sorted(self._verdicts.items())
             )
             notes.append(f"Unlike {self.harness}'s own figures, these count {', '.join(changes)}.")

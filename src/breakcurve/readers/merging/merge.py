@@ -19,6 +19,10 @@ def merge(runs: Mapping[str, Run], mentioned: Collection[str], by: Collection[st
 
     `mentioned` are the columns that the user named anywhere, and `by` those that split the curves.
     """
+    if DATE in mentioned and (undated := [name for name, run in runs.items() if not run.started]):
+        raise InputError(
+            f"a run has no date, since {undated[0]} does not record when it began. Say --by file."
+        )
     rows = _stacked(runs, mentioned)
     apart = [name for name in (FILE, DATE) if name in by]
     rows, notes = systems.told_apart(rows, apart, pool)
