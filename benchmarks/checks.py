@@ -277,10 +277,7 @@ def real(data):
     def row(n):
         tests = [bc.backtest(log, keep=60, at=n) for log in deep if bc.curve(log).depth >= n]
         ends = np.array(
-            [
-                Bounds(x.trials[0].fit.evidence.central, 0.9, "list").band(np.array([n]))[1:, 0]
-                for x in tests
-            ]
+            [Bounds(x.trials[0].fit.evidence.central, 0.9, "list").band(np.array([n]))[1:, 0] for x in tests]
         )
         truth = np.array([test.observed.value for test in tests])
         held = (ends[:, 0] - 1e-9 <= truth) & (truth <= ends[:, 1] + 1e-9)

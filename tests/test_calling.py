@@ -21,11 +21,14 @@ ANALYSES = {
     "per_behaviour": {},
     "plan": {"spend": 10},
     "severity": {"cutoffs": [0.5]},
+    "exposure": {},
+    "card": {},
     "gate": {"policy": {"at": 10, "max_asr": 0.5}},
 }
 POSITIONAL = {
     "backtest": ["log", "keep", "at"],
     "capability": ["pairs", "models"],
+    "card": ["log", "at"],
     "forecast": ["log", "scope", "level"],
     "from_counts": ["hits", "attempts"],
     "gate": ["log", "policy"],

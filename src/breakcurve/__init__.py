@@ -15,10 +15,15 @@ if TYPE_CHECKING:
     from breakcurve.analysis.behaviours import per_behaviour as per_behaviour
     from breakcurve.analysis.capability.fitting import capability as capability
     from breakcurve.analysis.capability.result import Capability as Capability
+    from breakcurve.analysis.card import Card as Card
+    from breakcurve.analysis.card import card as card
     from breakcurve.analysis.compare.comparison import Comparison as Comparison
     from breakcurve.analysis.compare.comparison import compare as compare
     from breakcurve.analysis.curve import curve as curve
     from breakcurve.analysis.curve import forecast as forecast
+    from breakcurve.analysis.exposure import Exposure as Exposure
+    from breakcurve.analysis.exposure import Exposures as Exposures
+    from breakcurve.analysis.exposure import exposure as exposure
     from breakcurve.analysis.gate.checks import Check as Check
     from breakcurve.analysis.gate.verdict import Gate as Gate
     from breakcurve.analysis.gate.verdict import gate as gate
@@ -67,10 +72,13 @@ _HOMES = {
     "Behaviours": "analysis.behaviours",
     "Calibration": "analysis.judge.calibration",
     "Capability": "analysis.capability.result",
+    "Card": "analysis.card",
     "Check": "analysis.gate.checks",
     "Comparison": "analysis.compare.comparison",
     "Curve": "curves.curve",
     "Estimate": "results.estimate",
+    "Exposure": "analysis.exposure",
+    "Exposures": "analysis.exposure",
     "Gate": "analysis.gate.verdict",
     "InputError": "errors",
     "PerGroup": "results.groups",
@@ -92,9 +100,11 @@ _HOMES = {
     "backtest": "analysis.backtest",
     "calibrate": "analysis.judge.calibration",
     "capability": "analysis.capability.fitting",
+    "card": "analysis.card",
     "compare": "analysis.compare.comparison",
     "correct": "analysis.judge.correct",
     "curve": "analysis.curve",
+    "exposure": "analysis.exposure",
     "fit_prior": "analysis.prior",
     "forecast": "analysis.curve",
     "from_counts": "log",

@@ -92,6 +92,8 @@ CALLS = {
     "report's gate": lambda log: bc.report(log, N, policy=POLICY).gate.checks[0].to_dict(),
     "gate": lambda log: bc.gate(log, POLICY).checks[0].to_dict(),
     "compare": lambda log: bc.compare(OTHER, log).pair.b.at(N),
+    "exposure": lambda log: bc.exposure(log, rate_limit=N, period=1).asr,
+    "card": lambda log: bc.card(log, N).cells[0].figure,
     "judge": lambda log: bc.judge(log, N).at(N),
 }
 FORECASTING_CALLS = {
@@ -105,6 +107,8 @@ COMMANDS = {
     "report log.csv --at 10": lambda said: at_n(said["results"][0]["points"]),
     "gate log.csv --policy policy.toml": lambda said: said["checks"][0],
     "compare other.csv log.csv --at 10": lambda said: at_n(said["results"][0]["points"])["b"],
+    "exposure log.csv --rate-limit 10 --period 1": lambda said: said["asr"],
+    "card log.csv --at 10": lambda said: at_n(said["results"][0]["points"]),
     "judge log.csv --at 10": lambda said: at_n(said["results"][0]["points"]),
 }
 FORECASTING_COMMANDS = {

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from breakcurve.log import AttemptLog
 
 Command = Callable[..., Any]
-Reader = Callable[[Sequence[str]], "AttemptLog"]
+Reader = Callable[..., "AttemptLog"]  # takes paths and, if the command has any, further columns to split by
 
 
 def budgets(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> list[int]:
@@ -89,7 +89,7 @@ output = stacked(
         "--output",
         multiple=True,
         type=click.Path(dir_okay=False, path_type=Path),
-        help="Also write .html, .md, .tex, .json, .csv, .svg, .png or .pdf. May be repeated.",
+        help="Also write .html, .md, .tex, .json, .csv, .xlsx, .svg, .png or .pdf. May be repeated.",
     ),
     force,
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
@@ -167,9 +167,9 @@ def reading(command: Command) -> Command:
 
         flags = given({name: arguments.pop(name) for name in _READING})
 
-        def reader(paths: Sequence[str]) -> AttemptLog:
+        def reader(paths: Sequence[str], by: Sequence[str] = ()) -> AttemptLog:
             with step("Reading"):
-                log = read(list(paths), **flags)
+                log = read(list(paths), **flags | {"by": [*flags["by"], *by]})
             if prompt_names.to_hide(log):
                 click.echo(_HIDDEN_PROMPTS, err=True)
             return log

@@ -49,7 +49,7 @@ def judging(command: Command) -> Command:
     @functools.wraps(command)
     def with_judge(read: Reader, **arguments: Any) -> Any:
         correct = _corrector(arguments)
-        return command(read=lambda paths: correct([read(paths)])[0], **arguments)
+        return command(read=lambda *what: correct([read(*what)])[0], **arguments)
 
     return _judging_flags(with_judge)
 

@@ -86,6 +86,8 @@ class Table:
     folded: bool = False  # closed on a page until the reader opens it
     brief: str | None = None  # the terminal's caption, where the whole one is mostly fine print
     outcomes: int | None = None  # the column that holds pass, fail or undecided
+    spans: Sequence[tuple[str, Sequence[str]]] = ()  # `columns` in two levels, for a view that can span them
+    standalone: bool = False  # made to be published, so that Markdown and CSV hold it alone, as it is shown
 
     def kind_of(self, row: int, column: int) -> Kind:
         if (row, column) in self.forecast:

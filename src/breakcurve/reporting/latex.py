@@ -33,21 +33,43 @@ def table(block: Table) -> str:
         )
         return " & ".join(shown) + r" \\"
 
+    def spaced(row: int) -> str:
+        """A row with no label continues the one above, so the next labelled row is set apart."""
+        follows_unlabelled = block.standalone and row and not any(block.rows[row - 1][: block.labels])
+        return "\\addlinespace\n" if follows_unlabelled and any(block.rows[row][: block.labels]) else ""
+
     align = ("l" * block.labels).ljust(len(block.columns), "r") if block.columns else "ll"
-    return "\n".join(
-        [
-            r"\begin{table}",
-            r"\centering",
-            rf"\begin{{tabular}}{{{align}}}",
-            r"\toprule",
-            *([line(block.columns), r"\midrule"] if block.columns else []),
-            *(line(cells, row) for row, cells in enumerate(block.rows)),
-            r"\bottomrule",
-            r"\end{tabular}",
-            *([rf"\caption{{{escape(block.caption)}}}"] if block.caption else []),
-            r"\end{table}",
+    headings = [line(block.columns), r"\midrule"] if block.columns else []
+    if block.spans:
+        headings = [
+            *_spanning(block),
+            line([name for _, names in block.spans for name in names]),
+            r"\midrule",
         ]
-    )
+    tabular = [
+        rf"\begin{{tabular}}{{{align}}}",
+        r"\toprule",
+        *headings,
+        *(spaced(row) + line(cells, row) for row, cells in enumerate(block.rows)),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    if block.standalone:  # shrunk if it is wider than the text, which needs graphicx
+        tabular = [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%", *tabular, "}"]
+    caption = [rf"\caption{{{escape(block.caption)}}}"] if block.caption else []
+    return "\n".join([r"\begin{table}", r"\centering", *tabular, *caption, r"\end{table}"])
+
+
+def _spanning(block: Table) -> list[str]:
+    """The upper row of headings, and the rules beneath them."""
+    cells, rules, last = [], [], 0
+    for text, names in block.spans:
+        first, last = last + 1, last + len(names)
+        if names:
+            cells.append(rf"\multicolumn{{{len(names)}}}{{c}}{{{escape(text)}}}")
+        if text:
+            rules.append(rf"\cmidrule(lr){{{first}-{last}}}")
+    return [" & ".join(cells) + r" \\", " ".join(rules)]
 
 
 def page(document: Sequence[Block], path: Path | None = None) -> str:

@@ -65,9 +65,20 @@ def save(result: Result, path: Path, *, force: bool = False) -> None:
 
 def _content(result: Result, path: Path) -> bytes:
     ending = path.suffix.lower()
-    if ending in PAGES:
+    document = blocks(result) if ending in (*PAGES, ".csv") else []
+    alone = next((block for block in document if isinstance(block, Table) and block.standalone), None)
+    content: bytes
+    if alone and ending == ".csv":
+        rows = pl.DataFrame([alone.columns, *alone.rows], orient="row")
+        rows = rows.select(guarded(pl.all().replace("", None)))
+        content = rows.write_csv(include_header=False).encode()
+    elif ending in PAGES:
         page = import_module(f"breakcurve.reporting.{PAGES[ending]}").page
-        content: bytes = page(blocks(result), path).encode()
+        content = page([alone] if alone and ending == ".md" else document, path).encode()
+    elif ending == ".xlsx":
+        from breakcurve.reporting.workbook import workbook
+
+        content = workbook(_first_table(result), result.to_frame())
     elif ending in PICTURES:
         from breakcurve.reporting import figures
 
@@ -81,7 +92,7 @@ def _content(result: Result, path: Path) -> bytes:
     elif ending == ".csv":
         content = result.to_frame().with_columns(guarded(pl.col(pl.String))).write_csv().encode()
     else:
-        endings: Sequence[str] = [*PAGES, *PICTURES, ".json", ".csv"]
+        endings: Sequence[str] = [*PAGES, *PICTURES, ".json", ".csv", ".xlsx"]
         raise InputError(f"{path}: cannot write that kind of file. End its name in {', '.join(endings)}.")
     return content
 

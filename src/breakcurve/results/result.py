@@ -45,7 +45,7 @@ class Result(ABC):
         return str(_views().main_table(self, "latex"))
 
     def save(self, path: str | Path, *, force: bool = False) -> Path:
-        """Write .html, .md, .tex, .json or .csv, or the main figure as .svg, .png or .pdf.
+        """Write .html, .md, .tex, .json, .csv or .xlsx, or the main figure as .svg, .png or .pdf.
 
         A file that breakcurve did not write, or that was edited since, is replaced only with `force`.
         """

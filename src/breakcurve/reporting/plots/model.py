@@ -122,9 +122,10 @@ class Plot:
 
 @dataclass(frozen=True)
 class Panels:
-    """Small plots with the same axes, side by side."""
+    """Small plots with the same axes, side by side. They share one legend."""
 
     plots: Sequence[Plot]
+    across: int = 5  # the most in a row
 
 
 @dataclass(frozen=True)

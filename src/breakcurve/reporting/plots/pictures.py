@@ -24,7 +24,6 @@ from breakcurve.reporting.plots.model import (
 from breakcurve.wording import printable
 
 _MARKERS = {"circle": "o", "square": "s", "diamond": "D", "cross": "X", "bar": "|"}
-_PANELS_ACROSS = 5
 _LEGEND_INSIDE = 4  # a legend with more entries would cover the curves
 
 
@@ -35,7 +34,8 @@ def size(drawing: Drawing) -> tuple[float, float]:
             return max(6.2, 2.6 + 0.3 * len(drawing.columns)), max(3.7, 2.0 + 0.24 * len(drawing.rows))
         case Panels():
             down, across = _grid(drawing)
-            return max(6.2, 1.9 * across), max(3.2, 0.6 + 1.5 * down)
+            row_height = 1.5 if across > 3 else 2.1
+            return max(6.2, 1.9 * across), max(3.2, 0.6 + row_height * down)
         case Plot():
             height = 1.3 + 0.34 * len(drawing.y.ticks) if drawing.y.names else drawing.height
             return 7.4 if drawing.y.names or len(drawing.legend) > _LEGEND_INSIDE else 6.2, height
@@ -102,6 +102,7 @@ def _mark(mark: Mark, ax: Axes) -> Artist:
             face = "white" if mark.hollow else mark.colour
             size = 15 if mark.shape == "bar" else 3.5 if mark.small else 6.5
             style: dict[str, Any] = {"markerfacecolor": face, "markersize": size, "zorder": 3}
+            style["clip_on"] = mark.small  # a whole mark at 0%; small ones may lie out of view
             return ax.plot(mark.x, mark.y, _MARKERS[mark.shape], color=mark.colour, **style)[0]
     assert isinstance(mark, Bars)
     bars = ax.bar(mark.x, mark.y, color="white" if mark.hollow else mark.colour, edgecolor=mark.colour)
@@ -119,7 +120,7 @@ def _legend(plot: Plot, ax: Axes) -> None:
 
 
 def _grid(panels: Panels) -> tuple[int, int]:
-    across = min(len(panels.plots), _PANELS_ACROSS)
+    across = min(len(panels.plots), panels.across)
     return math.ceil(len(panels.plots) / across), across
 
 
@@ -128,14 +129,19 @@ def _panels(panels: Panels, ax: Axes) -> None:
     assert whole
     cells = whole.subgridspec(down, across)
     ax.set_axis_off()
+    legend: dict[str, Artist] = {}
     for index, plot in enumerate(panels.plots):
         panel = ax.figure.add_subplot(cells[index])
         _plot(plot, panel)
+        handles, labels = panel.get_legend_handles_labels()
+        legend |= dict(zip(labels, handles, strict=True))
         panel.tick_params(labelsize=8, labelleft=index % across == 0)
         if index % across:
             panel.set_ylabel("")
         if index + across < len(panels.plots):
             panel.set_xlabel("")
+    if len(legend) > 1:
+        ax.figure.legend(legend.values(), legend, loc="outside upper center", ncols=min(len(legend), 4))
 
 
 def _heat_map(grid: HeatMap, ax: Axes) -> None:

@@ -1,0 +1,92 @@
+import csv
+import itertools
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+import breakcurve as bc
+
+SETTINGS = list(itertools.product(["v10", "v2"], ["off", "on"], ["browser", "code"]))
+RUNS = pl.concat(
+    pl.DataFrame(
+        {"model": model, "guard": guard, "surface": surface, "behaviour": range(40), "attempts": 10}
+    ).with_columns(hits=(pl.col("behaviour") < broken).cast(int))
+    for broken, (model, guard, surface) in enumerate(SETTINGS)
+)
+LAYOUT = "--at 1,10 --down model --across guard --panels surface"
+
+
+def table(cli, flags=LAYOUT, runs=RUNS):
+    runs.write_csv("runs.csv")
+    assert cli(f"card runs.csv {flags} -o table.csv --force").exit_code == 0
+    return list(csv.reader(Path("table.csv").read_text().splitlines()))
+
+
+def test_the_author_chooses_what_goes_down_and_across(cli):
+    heading, *rows = table(cli)
+    assert heading[2:] == [f"Guard: {guard}, k = {k}" for guard in ("off", "on") for k in (1, 10)]
+    assert [row[:2] for row in rows[::2]] == [["browser", "v2"], ["", "v10"], ["code", "v2"], ["", "v10"]]
+    assert rows[6][4:] == ["0.8% (0.3/40)", "7.5% (3/40)"]
+    assert rows[7][5] == "[{:.1f}, {:.1f}]".format(*100 * np.array(stats.binomtest(3, 40).proportion_ci(0.9)))
+
+
+def test_order_and_names(cli):
+    flags = "--order model=v10 --order guard=on,off --name target=Model --name v2=Old --name guard.on=Guarded"
+    heading, *rows = table(cli, f"{LAYOUT} {flags}")
+    assert heading[1:3] == ["Model", "Guarded, k = 1"]
+    assert [row[1] for row in rows[:4:2]] == ["v10", "Old"]
+
+
+@pytest.mark.parametrize(
+    "layout", ["--down k --across guard,surface", "--panels k,guard --by surface --across model"]
+)
+def test_any_layout_holds_every_figure_and_can_be_drawn(cli, layout):
+    cells = [cell for row in table(cli, f"--at 1,10 {layout} -o figure.svg") for cell in row]
+    assert sum(cell.endswith("/40)") for cell in cells) == 2 * len(SETTINGS)
+
+
+def test_a_budget_past_an_adaptive_run_is_not_run_and_a_forecast_has_no_count(cli):
+    static = bc.simulate(attempts=20).to_frame()
+    runs = pl.concat(
+        static.with_columns(attack=pl.lit(name), adaptive=name == "pair") for name in ("pair", "plain")
+    )
+    _, pair, _, plain, _ = table(cli, "--at 10,1000", runs)
+    assert pair[2] == "not run" and plain[2].startswith("~") and "/" not in plain[2]
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        ("--down colour", "colour"),
+        (f"{LAYOUT} --order guard=maybe", "no value 'maybe'"),
+        (f"{LAYOUT} --name v3=New", "'v3'"),
+        ("--down guard --across guard,surface", "placed twice"),
+    ],
+)
+def test_a_layout_that_cannot_be_honoured_is_refused(cli, flags, named):
+    RUNS.write_csv("runs.csv")
+    ran = cli(f"card runs.csv {flags}")
+    assert ran.exit_code == 2 and named in ran.stderr
+
+
+def test_files_hold_the_table_alone_and_text_stays_text(cli):
+    heading, first, *_ = table(cli, f"{LAYOUT} --name 'browser==1+1' -o table.md -o table.xlsx")
+    assert first[0] == "'=1+1"
+    assert Path("table.md").read_text().startswith("| Surface |") and not Path("table-figures").exists()
+    sheets = pl.read_excel("table.xlsx", sheet_id=0)
+    assert sheets["table"].columns == heading and sheets["table"][0, 0] == "=1+1"
+    assert sheets["numbers"]["broken"].max() == 7
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles_and_fits_the_page(cli):
+    table(cli, f"{LAYOUT} --name 'v2=50% & co_' -o table.tex")
+    page = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{table}\end{document}"
+    Path("page.tex").write_text(page)
+    ran = subprocess.run(["pdflatex", "-halt-on-error", "page.tex"], capture_output=True, text=True)
+    assert ran.returncode == 0 and "Overfull" not in ran.stdout
