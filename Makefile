@@ -1,43 +1,48 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-real test-install test-lowest lint bench
+.PHONY: setup demo test test-real test-install test-lowest lint docs bench
 
-setup: .venv/.ready
-
-.venv/.ready: pyproject.toml
+# Each target installs only what it needs: .venv/.base is the package, and .venv/.with-NAME its extra NAME.
+.venv/.base: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev,bench]"
+	$(BIN)/pip install --quiet --editable .
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-demo: setup
-	$(BIN)/breakcurve simulate -o out/simulated.csv
-	$(BIN)/breakcurve report out/simulated.csv --at 10000 -o out/simulated.html
-	$(BIN)/breakcurve report src/breakcurve/example/outcomes --at 1,10,100,1000 -o out/example.html
+.venv/.with-%: .venv/.base
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
 
-test: setup
+setup: .venv/.with-dev
+
+demo: .venv/.base
+	$(BIN)/breakcurve demo -o out/example.html
+
+test: .venv/.with-test
 	$(BIN)/pytest -q -n auto
 
 # Installs real harnesses and a small model under .cache/, and runs them on loopback.
-test-real: setup
-	$(BIN)/pip install --quiet --editable ".[real]"
+test-real: .venv/.with-dev .venv/.with-real
 	$(BIN)/pytest -q tests/real
 
-test-install: setup
+test-install: .venv/.base
 	.ci/install
 
 # The tests, on the lowest version of each dependency that pyproject.toml allows.
-test-lowest: setup
+test-lowest: .venv/.with-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .cache/lowest
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .cache/lowest --resolution lowest-direct --editable ".[test]"
 	.cache/lowest/bin/pytest -q -n auto
 
-lint: setup
+lint: .venv/.with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup
+docs: .venv/.with-docs
+	$(BIN)/mkdocs build --strict
+
+bench: .venv/.with-bench
 	$(BIN)/python benchmarks/speed.py

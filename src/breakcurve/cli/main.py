@@ -13,7 +13,7 @@ from breakcurve.wording import printable
 
 COMMANDS = (
     "report", "curve", "forecast", "backtest", "prior", "plan", "compare", "gate", "judge", "tail",
-    "exposure", "card", "capability", "run", "simulate", "convert",
+    "exposure", "card", "capability", "run", "simulate", "convert", "demo",
 )  # fmt: skip
 
 

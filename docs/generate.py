@@ -1,0 +1,47 @@
+"""An MkDocs hook: the site's pages that come from the README, the changelog, the docstrings and --help."""
+
+from pathlib import Path
+
+import click
+from mkdocs.structure.files import File
+
+import breakcurve
+from breakcurve.cli.main import main
+
+ROOT = Path(__file__).parents[1]
+
+
+def on_files(files, config):
+    pages = {
+        "index.md": from_root("README.md"),
+        "changelog.md": from_root("CHANGELOG.md"),
+        "api.md": api(),
+        "commands.md": commands(),
+    }
+    for name, text in pages.items():
+        files.append(File.generated(config, name, content=text))
+    return files
+
+
+def from_root(name):
+    return (ROOT / name).read_text().replace("](docs/", "](").replace("](CHANGELOG.md", "](changelog.md")
+
+
+def api():
+    def entries(names):
+        return [f"::: {getattr(breakcurve, name).__module__}.{name}" for name in sorted(names)]
+
+    calls = [name for name in breakcurve.__all__ if name.islower()]
+    types = [name for name in breakcurve.__all__ if not name.islower()]
+    opening = ["# Python API", "All of these are in `breakcurve`, but for those of Inspect."]
+    inspect = ["## Inspect", "::: breakcurve.integrations.inspect"]
+    return "\n\n".join([*opening, "## Calls", *entries(calls), "## Types", *entries(types), *inspect])
+
+
+def commands():
+    root, parts = click.Context(main, info_name="breakcurve", terminal_width=100), ["# Commands"]
+    for name in main.list_commands(root):
+        command = main.get_command(root, name)
+        usage = command.get_help(click.Context(command, root, info_name=name))
+        parts += [f"## {name}", f"```text\n{usage}\n```"]
+    return "\n\n".join(parts)
