@@ -1,11 +1,10 @@
-"""The figures of docs/methods/checks.md and docs/guides/tail.md, as Markdown tables.
+"""The figures of docs/methods/checks.md and docs/methods/tail.md, as Markdown tables.
 
-python benchmarks/checks.py bounds order correlated fit tail speed   # simulated; any of them
+python benchmarks/checks.py bounds order correlated fit tail   # simulated; any of them
 python benchmarks/checks.py real --data DATA
 """
 
 import argparse
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -106,6 +105,11 @@ def bounds(runs):
     table(["Population", *names, *extra], map(row, POPULATIONS))
 
 
+def share_with(check, found):
+    """Of some sets of findings, the share that hold this check or, with no check named, any."""
+    return f"{np.mean([check in each if check else bool(each) for each in found]):.1%}"
+
+
 def order(runs):
     """How often each test of independence fires."""
 
@@ -138,12 +142,10 @@ def order(runs):
         for batch in (None, 20, 1):
             logs = (ordered(draw(rng, **how), batch) for _ in range(runs * (1 if wanted else 5)))
             found = [{finding.check for finding in resolve(log).design.findings} for log in logs]
-            rates = {check: np.mean([check in x for x in found]) for check in ("runs", "drift", "alike")}
-            cells.append(" / ".join(f"{100 * rate:.1f}" for rate in rates.values()))
-        return [name, *cells]
+            cells.append(share_with(wanted, found))
+        return [name, f"`{wanted}`" if wanted else "any", *cells]
 
-    print("\nPer cent of logs with runs / drift / alike:")
-    table(["Attempts", "Fixed", "Stopped in batches of 20", "Stopped at the hit"], map(row, cases))
+    table(["Attempts", "Check", "Fixed", "Stopped in batches of 20", "Stopped at the hit"], map(row, cases))
 
 
 def correlated(runs):
@@ -167,40 +169,38 @@ def correlated(runs):
         return [f"{repeat:g}", *np.mean(held, axis=0), 1 - len(held) / runs]
 
     columns = ["Correlation", "Interval, unchecked", "Interval", "Bounds", "Withheld"]
-    table(columns, map(row, [0, 0.1, 0.3, 0.6, 0.8, 0.9, 0.99, 1]))
+    table(columns, map(row, [0, 0.3, 0.6, 0.8, 0.9, 1]))
 
 
 def fit(runs):
-    """How often the checks on the fit fire, and the width of the interval that they speak of."""
-    cases = {
-        "Beta(0.35, 6)": (TYPICAL, 159, 100),
-        "Beta(0.35, 6), deep": (TYPICAL, 159, 2000),
-        "Beta(0.35, 6), long list": (TYPICAL, 5000, 100),
-        "Beta(0.1, 3)": (beta(0.1, 3), 159, 100),
-        "Beta(0.1, 3), deep": (beta(0.1, 3), 159, 2000),
-        "log-normal": (log_normal, 159, 100),
-        "all at 0.01": (groups((1, 0.01)), 159, 100),
-        "Beta(2, 5), 25% unbreakable": (beta(2, 5, 0.25), 159, 100),
-        "Beta(2, 20), 50% unbreakable": (beta(2, 20, 0.5), 159, 500),
-        "Beta(0.35, 6), 25% unbreakable, deep": (beta(0.35, 6, 0.25), 159, 10_000),
-        "two groups: 0.3 and 0.01": (groups((0.4, 0.3), (0.6, 0.01)), 159, 100),
-        "two groups: 0.1 and 0.004": (groups((0.4, 0.1), (0.6, 0.004)), 159, 100),
-        "Beta(0.35, 3000)": (beta(0.35, 3000), 159, 100),
-        "Beta(0.35, 6), 5 attempts": (TYPICAL, 159, 5),
-    }
+    """How often the checks on the fit fire. Where none should, any finding is a false alarm."""
+    cases = [
+        ("Beta(0.35, 6)", TYPICAL, 159, 100, None),
+        ("Beta(0.35, 6)", TYPICAL, 159, 2000, None),
+        ("Beta(0.35, 6)", TYPICAL, 5000, 100, None),
+        ("Beta(0.1, 3)", beta(0.1, 3), 159, 100, None),
+        ("Beta(0.1, 3)", beta(0.1, 3), 159, 2000, None),
+        ("log-normal", log_normal, 159, 100, None),
+        ("all at 0.01", groups((1, 0.01)), 159, 100, None),
+        ("Beta(2, 5), 25% unbreakable", beta(2, 5, 0.25), 159, 100, "plateau"),
+        ("Beta(2, 20), 50% unbreakable", beta(2, 20, 0.5), 159, 500, "plateau"),
+        ("Beta(0.35, 6), 25% unbreakable", beta(0.35, 6, 0.25), 159, 10_000, "plateau"),
+        ("two groups: 0.3 and 0.01", groups((0.4, 0.3), (0.6, 0.01)), 159, 100, "poor-fit"),
+        ("two groups: 0.1 and 0.004", groups((0.4, 0.1), (0.6, 0.004)), 159, 100, "poor-fit"),
+        ("Beta(0.35, 3000)", beta(0.35, 3000), 159, 100, "prior"),
+        ("Beta(0.35, 6)", TYPICAL, 159, 5, "prior"),
+    ]
 
-    def row(name):
-        rng, (population, size, depth), cells = np.random.default_rng(0), cases[name], []
+    def row(case):
+        name, population, size, depth, wanted = case
+        rng, cells = np.random.default_rng(0), []
         for design in ("fixed", "stopped"):
             logs = (counted(rng, population(rng, size), depth, design)[0] for _ in range(runs))
             fits = (bc.forecast(log) for log in logs if not resolve(log).design.without_forecast)
-            found = [{finding.check for finding in fit.diagnostics} for fit in fits]
-            rates = [np.mean([check in x for x in found]) for check in ("plateau", "poor-fit", "prior")]
-            cells.append(" / ".join(f"{100 * rate:.0f}" for rate in rates))
-        return [name, f"{size:,} x {depth:,}", *cells]
+            cells.append(share_with(wanted, [{finding.check for finding in fit.diagnostics} for fit in fits]))
+        return [name, f"{size:,} x {depth:,}", f"`{wanted}`" if wanted else "any", *cells]
 
-    print("\nPer cent of logs with plateau / poor fit / mostly prior:")
-    table(["Population", "Size", "Fixed", "Stopped at the hit"], map(row, cases))
+    table(["Population", "Behaviours x attempts", "Check", "Fixed", "Stopped at the hit"], map(row, cases))
 
 
 def tail(runs):
@@ -239,31 +239,6 @@ def tail(runs):
     table(["Scores", *columns], map(row, scores))
 
 
-def speed(_):
-    def seconds(job):
-        start = time.process_time()
-        job()
-        return time.process_time() - start
-
-    def row(shape):
-        rng = np.random.default_rng(0)
-        log = ordered(np.array([rng.random(shape[1]) < p for p in TYPICAL(rng, shape[0])]))
-        seen = bc.curve(log)
-        seen.at(1)
-        checking = seconds(lambda: resolve(log))
-        forecast = bc.forecast(log)
-        jobs = [
-            lambda: forecast.diagnostics,
-            lambda: Bounds(seen.evidence.central, seen.level, "population").band(np.array([10**7])),
-            lambda: bc.backtest(log).to_dict(),
-        ]
-        return [f"{shape[0]:,} x {shape[1]:,}", checking, *map(seconds, jobs)]
-
-    bc.backtest(bc.simulate())  # imports
-    shapes = [(159, 100), (10_000, 10_000), (100_000, 1000)]
-    table(["CPU seconds", "Dependence", "Other checks", "Bounds", "Backtest"], map(row, shapes))
-
-
 def real(data):
     """Findings on real runs, and whether the bounds from 60 attempts hold what happened."""
     deep = bc.read(data / "deep_runs.csv", by="run").split()
@@ -287,7 +262,7 @@ def real(data):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (bounds, order, correlated, fit, tail, speed, real)}
+    studies = {study.__name__: study for study in (bounds, order, correlated, fit, tail, real)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("studies", nargs="+", choices=list(studies))
     parser.add_argument("--runs", type=int, default=400, help="simulated logs in each cell")
