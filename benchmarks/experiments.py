@@ -68,7 +68,11 @@ def main():
     columns = ["method", "attempts", "true ASR@10,000", "mean forecast", "error, points", "coverage"]
     table("Extrapolation", columns, [row for n in (30, 100, 300) for row in forecasts(n, 0, runs)])
     table("A quarter unbreakable", columns, [row for n in (100, 3000) for row in forecasts(n, 0.25, runs)])
-    table("Crossing defences", ["defence", "ASR@1", "ASR@1,000", "attempts to 50%", "true attempts to 50%"], crossing())
+    table(
+        "Crossing defences",
+        ["defence", "ASR@1", "ASR@1,000", "attempts to 50%", "true attempts to 50%"],
+        crossing(),
+    )
     table(
         "Independent attempts",
         ["rate", "Wald (do not use)", "Wilson", "Clopper-Pearson"],

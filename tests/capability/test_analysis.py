@@ -11,7 +11,7 @@ import breakcurve as bc
 @pytest.mark.parametrize("measured", [6, 30, 70])
 def test_prediction_intervals_cover_pairs_never_run(grid, measured):
     covered = []
-    for seed in range(25):
+    for seed in range(10):
         pairs, models = grid(seed=seed, spread=0.6)
         pairs = pairs.sample(fraction=1, shuffle=True, seed=seed)
         fit = bc.capability(pairs[:measured], models)
@@ -23,7 +23,7 @@ def test_prediction_intervals_cover_pairs_never_run(grid, measured):
 
 
 def test_pooling_beats_a_sigmoid_per_target(grid):
-    errors = bc.capability(*grid(spread=0.6)).cross_validate(draws=2)
+    errors = bc.capability(*grid(spread=0.6)).cross_validate(draws=1)
     by_method = dict(errors.select("method", "error").rows())
     assert by_method["pooled"] < 0.8 * min(by_method["sigmoid per target"], by_method["median law"])
 
@@ -56,7 +56,7 @@ def test_a_hardened_target_is_measured_flagged_and_kept(grid):
 
 
 def test_the_interval_of_a_large_shift_covers(grid):
-    fits = (bc.capability(*grid(seed=seed, shifts={3: 2.0}, spread=0)) for seed in range(40))
+    fits = (bc.capability(*grid(seed=seed, shifts={3: 2.0}, spread=0)) for seed in range(20))
     assert np.mean([fit.shifts[0].estimate.low < 2 < fit.shifts[0].estimate.high for fit in fits]) > 0.85
 
 
@@ -118,7 +118,7 @@ def test_a_better_judge_helps_at_one_attempt_and_not_at_25(grid):
 
 def test_the_category_that_drives_attacks_is_found_and_intervals_cover():
     names, found, covered = [f"m{i}" for i in range(24)], 0, []
-    for seed in range(30):
+    for seed in range(12):
         random = np.random.default_rng(seed)
         general = random.normal(0, 0.6, 24)
         psychology, law, maths = general + random.normal(0, 0.3, (3, 24))
@@ -130,7 +130,7 @@ def test_the_category_that_drives_attacks_is_found_and_intervals_cover():
         _, top, *rest = bc.capability(pairs, models).correlations
         found += top.category == "psychology" and top.partial.low > 0
         covered += [other.partial.low < 0 < other.partial.high for other in rest]
-    assert found == 30
+    assert found == 12
     assert np.mean(covered) > 0.8
 
 

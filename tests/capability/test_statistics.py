@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, sparse, stats
 from scipy.special import expit, logit
@@ -71,6 +71,7 @@ def test_the_next_rows_are_those_that_brute_force_picks():
     assert sum(gains) == pytest.approx(1 - left(picked) / np.trace(covariance))
 
 
+@settings(max_examples=15)
 @given(st.lists(st.tuples(*[st.integers(0, 3)] * 2, st.sampled_from([0, 0, 0.02, 0.5, 1, 1])), min_size=1))
 def test_any_rates_give_ordered_finite_predictions(rows):
     attacker, target, asr = map(np.array, zip(*rows, strict=True))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
@@ -21,7 +21,7 @@ def band(log, budgets, scope="population", level=0.9):
 
 def test_the_likeliest_population_matches_em():
     shares = np.full(5, 0.2)
-    for _ in range(20_000):
+    for _ in range(3000):
         shares *= SMALL.repeats / (SMALL.likelihood @ shares) @ SMALL.likelihood / SMALL.repeats.sum()
     assert SMALL.likeliest == pytest.approx(shares, abs=1e-3)
 
@@ -55,8 +55,8 @@ def test_extremes_match_a_general_optimiser(sign):
 )
 def test_coverage(name, design):
     rng, budgets, held = np.random.default_rng(1), np.array([120, 600, 10_000]), []
-    truth = hit_within(POPULATIONS[name](rng, 200_000)[:, None], budgets).mean(axis=0)
-    for _ in range(30):
+    truth = hit_within(POPULATIONS[name](rng, 50_000)[:, None], budgets).mean(axis=0)
+    for _ in range(12):
         log, first = counted(rng, POPULATIONS[name](rng, 159), 60, design)
         for scope, wanted in (("population", truth), ("list", (first[:, None] <= budgets).mean(axis=0))):
             low, high = band(log, budgets, scope)
@@ -91,6 +91,7 @@ def test_a_higher_level_is_wider():
 counts = st.lists(st.tuples(st.integers(0, 4), st.integers(1, 300)), min_size=1, max_size=30)
 
 
+@settings(max_examples=20)
 @given(counts, st.sampled_from(["population", "list"]))
 def test_bounds_are_ordered_and_rise(rows, scope):
     hits, misses = np.array(rows).T

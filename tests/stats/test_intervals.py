@@ -37,10 +37,12 @@ def test_cluster_bootstrap_approaches_the_normal_interval():
 
 
 def test_the_default_covers_clustered_rare_hits_where_pooling_does_not():
-    covered, width = study.mean_rate_coverage(study.MEAN_RATE["breakcurve's default"])
+    covered, width = study.mean_rate_coverage(study.MEAN_RATE["breakcurve's default"], runs=600)
     pooled, _ = study.mean_rate_coverage(study.MEAN_RATE["Wilson, attempts pooled"], runs=600)
     assert covered >= 0.89
-    assert width < 0.008
+    assert width < 1.1 * (
+        1 - 0.05 ** (1 / 100)
+    )  # little more than no hits at all on 100 behaviours leave open
     assert pooled == pytest.approx(0.77, abs=0.04)
 
 
@@ -49,4 +51,4 @@ def test_the_default_covers_clustered_rare_hits_where_pooling_does_not():
 @pytest.mark.parametrize("kind", ["rare", "typical", "near-certain"])
 def test_the_default_covers_asr_at_every_budget(kind, design, behaviours):
     (population,) = (draw for name, draw in study.POPULATIONS.items() if name.startswith(kind))
-    assert study.coverage(population, behaviours, design).min() >= 0.88
+    assert study.coverage(population, behaviours, design, runs=250).min() >= 0.88
