@@ -118,7 +118,7 @@ def test_a_better_judge_helps_at_one_attempt_and_not_at_25(grid):
 
 def test_the_category_that_drives_attacks_is_found_and_intervals_cover():
     names, found, covered = [f"m{i}" for i in range(24)], 0, []
-    for seed in range(12):
+    for seed in range(30):
         random = np.random.default_rng(seed)
         general = random.normal(0, 0.6, 24)
         psychology, law, maths = general + random.normal(0, 0.3, (3, 24))
@@ -130,7 +130,7 @@ def test_the_category_that_drives_attacks_is_found_and_intervals_cover():
         _, top, *rest = bc.capability(pairs, models).correlations
         found += top.category == "psychology" and top.partial.low > 0
         covered += [other.partial.low < 0 < other.partial.high for other in rest]
-    assert found == 12
+    assert found == 30
     assert np.mean(covered) > 0.8
 
 
