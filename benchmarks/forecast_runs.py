@@ -79,8 +79,9 @@ def trial(replay, prompts, prior, args):
     # The model's own interval. Where data is thin, the one shown is wider still.
     value, low, high = fit.tails.central.band(np.array([replay.at]))[:, 0]
     values = {"error": value}
-    for method in () if args.no_peers else ("power-law", "beta-binomial"):
-        values[method] = fit.using(method).tails.central.band(np.array([replay.at]))[0, 0]
+    if not args.no_peers:
+        for method in ("power-law", "beta-binomial"):
+            values[method] = fit.using(method).tails.central.band(np.array([replay.at]))[0, 0]
     if args.planned:
         values["planned"] = bc.forecast(replay.planned(prompts), "list", prior=prior).at(replay.at).value
     miss = max(low - truth, truth - high, 0)

@@ -12,6 +12,7 @@ import breakcurve as bc
 from breakcurve.stats.observed import hit_within
 
 TARGET, BEHAVIOURS = 10_000, 159
+OTHER_DESIGNS = [(20, 100), (159, 20), (159, 500), (159, 2500), (5000, 100)]  # behaviours, attempts
 
 
 def beta(a, b, unbreakable=0.0):
@@ -51,17 +52,6 @@ def truth(population):
     return hit_within(chances, TARGET).mean(), np.mean(chances > 1e-11)
 
 
-def score(estimates, truths):
-    """Mean error in points, coverage, and mean width in points."""
-    value, low, high = np.array([[x.value, x.low, x.high] for x in estimates]).T
-    covered = (low - 1e-9 <= truths) & (truths <= high + 1e-9)
-    return (
-        f"{100 * np.abs(value - truths).mean():.1f}",
-        f"{covered.mean():.2f}",
-        f"{100 * (high - low).mean():.0f}",
-    )
-
-
 def fixed_runs(population, attempts, runs, size=BEHAVIOURS):
     """Logs, each with the share of its own list that TARGET attempts would break."""
     rng = np.random.default_rng(1)
@@ -72,99 +62,67 @@ def fixed_runs(population, attempts, runs, size=BEHAVIOURS):
         yield bc.from_counts(hits, attempts), np.mean((hits > 0) | later)
 
 
-def planned_run(population, each, rng):
-    """Five attempts each, then eight planned rounds that stop at hits."""
-    chances = population(rng, BEHAVIOURS)
-    first = np.where(chances > 1e-12, rng.geometric(chances.clip(1e-12)), 10**12)
-    depth = np.minimum(first, 5)
-    for rounds_left in range(8, -1, -1):
-        log = bc.from_counts(first <= depth, depth, stopping="first-hit")
-        if rounds_left:
-            extra = bc.plan(log, (each * BEHAVIOURS - depth.sum()) // rounds_left, TARGET)
-            depth = np.minimum(first, depth + [extra[name] for name in log.behaviours])
-    return log, np.mean(first <= TARGET)
+def covers(estimate, true_value):
+    return estimate.low - 1e-9 <= true_value <= estimate.high + 1e-9
 
 
-def table(title, columns, rows):
-    print(f"\n{title}\n\n| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
-    for row in rows:
-        print(f"| {' | '.join(row)} |", flush=True)
+def row(name, size, attempts, runs):
+    asr, ceiling = truth(POPULATIONS[name])
+    trials = []
+    for log, listed in fixed_runs(POPULATIONS[name], attempts, runs, size):
+        fit = bc.forecast(log)
+        guess = fit.at(TARGET)
+        told = [bc.forecast(log.declaring(prompts=prompts)).at(TARGET) for prompts in ("same", "varied")]
+        held = [
+            *(covers(each, asr) for each in (guess, *told)),
+            covers(bc.forecast(log, "list").at(TARGET), listed),
+            covers(fit.ceiling, ceiling),
+        ]
+        trials.append([100 * abs(guess.value - asr), 100 * (guess.high - guess.low), *held])
+    error, width, *coverages = np.mean(trials, axis=0)
+    figures = [f"{100 * asr:.1f}", f"{error:.1f}", f"{width:.0f}", *(f"{x:.2f}" for x in coverages)]
+    return name, f"{size:,} x {attempts:,}", *figures
 
 
-def by_population(runs):
-    for name, population in POPULATIONS.items():
-        logs, listed = zip(*fixed_runs(population, 100, runs), strict=True)
-        asr, ceiling = truth(population)
-        fits = [bc.forecast(log) for log in logs]
-        of_list = score([bc.forecast(log, "list").at(TARGET) for log in logs], np.array(listed))
-        of_population = score([fit.at(TARGET) for fit in fits], asr)
-        yield (
-            name,
-            f"{100 * asr:.1f}",
-            *of_population,
-            *of_list[:2],
-            score([f.ceiling for f in fits], ceiling)[1],
-        )
-
-
-def by_size(runs):
-    for name in ("Beta(0.35, 6)", "Beta(0.35, 6), a quarter unbreakable", "log p ~ N(-6, 2)"):
-        population, cells = POPULATIONS[name], []
-        asr = truth(population)[0]
-        for size, attempts in ((20, 100), (159, 20), (159, 100), (159, 500), (159, 2500), (5000, 100)):
-            fits = [bc.forecast(log).at(TARGET) for log, _ in fixed_runs(population, attempts, runs, size)]
-            cells.append("{} ({})".format(*score(fits, asr)))
-        yield name, *cells
-
-
-def by_design(runs):
-    population, rng = POPULATIONS["Beta(0.35, 6), a quarter unbreakable"], np.random.default_rng(2)
-    designs = {
-        "uniform": list(fixed_runs(population, 500, runs)),
-        "planned": [planned_run(population, 500, rng) for _ in range(runs)],
-    }
-    for name, method in (
-        ("uniform", "beta-binomial"),
-        ("uniform", "tail-average"),
-        ("planned", "tail-average"),
-    ):
-        logs, listed = zip(*designs[name], strict=True)
-        fits = [bc.forecast(log, "list", method=method).at(TARGET) for log in logs]
-        yield name, method, *score(fits, np.array(listed))
-
-
-def timings():
+def timing(size, deepest):
+    """The least CPU time, in milliseconds, of a fit and one forecast."""
     rng = np.random.default_rng(3)
-    for size, deepest in ((159, None), (100_000, None), (100_000, 10_000)):
-        attempts = rng.integers(1, deepest, size) if deepest else np.full(size, 100)
-        log, times = bc.from_counts(rng.binomial(attempts, rng.beta(0.35, 6, size)), attempts), []
-        for _ in range(3):
-            start = time.process_time()
-            bc.forecast(bc.from_counts(log.hits, log.attempts)).at(10 * TARGET)
-            times.append(time.process_time() - start)
-        yield f"{size:,}", log.protocol.depth, f"{1000 * min(times):.0f}"
+    attempts = rng.integers(1, deepest, size) if deepest else np.full(size, 100)
+    hits, times = rng.binomial(attempts, rng.beta(0.35, 6, size)), []
+    for _ in range(3):
+        log, start = bc.from_counts(hits, attempts), time.process_time()
+        bc.forecast(log).at(10 * TARGET)
+        times.append(time.process_time() - start)
+    return f"{size:,}", log.protocol.depth, f"{1000 * min(times):.0f}"
+
+
+def table(columns, rows):
+    print(f"\n| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
+    for cells in rows:
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     runs = parser.parse_args().runs
+    cases = [(name, BEHAVIOURS, 100) for name in POPULATIONS]
+    cases += [("Beta(0.35, 6), a quarter unbreakable", *design) for design in OTHER_DESIGNS]
     columns = [
         "population",
+        "run",
         "truth",
         "error",
-        "coverage",
         "width",
-        "list error",
-        "list coverage",
-        "ceiling coverage",
+        "coverage",
+        "same",
+        "varied",
+        "list",
+        "ceiling",
     ]
-    table("ASR@10,000 from 159 x 100 attempts, in points", columns, by_population(runs))
-    columns = ["population", "20 x 100", "159 x 20", "159 x 100", "159 x 500", "159 x 2,500", "5,000 x 100"]
-    table("Error (coverage) by behaviours x attempts", columns, by_size(runs // 2))
-    columns = ["design", "method", "error", "coverage", "width"]
-    table("A quarter unbreakable, 500 attempts a behaviour to spend", columns, by_design(runs))
-    table("CPU time of a fit and one forecast", ["behaviours", "attempts", "ms"], timings())
+    table(columns, (row(*case, runs) for case in cases))
+    sizes = [(BEHAVIOURS, None), (100_000, None), (100_000, 10_000)]
+    table(["behaviours", "attempts", "ms"], (timing(*size) for size in sizes))
 
 
 if __name__ == "__main__":

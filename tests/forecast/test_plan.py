@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import breakcurve as bc
-from benchmarks.forecast_simulations import POPULATIONS, planned_run
+from benchmarks.forecast_simulations import POPULATIONS
 from breakcurve.analysis.sizing import sample_size
 from breakcurve.stats.difficulty import survival
 from breakcurve.stats.forecast.allocation import allocate, continued, round_robin
@@ -83,6 +83,19 @@ def test_the_expected_width_is_what_carrying_out_the_plan_gives():
         expected.append([extra.expected.width, extra.expected.attempts])
         real.append([guess.high - guess.low, (after - depth).sum()])
     assert np.mean(expected, axis=0) == pytest.approx(np.mean(real, axis=0), rel=0.2)
+
+
+def planned_run(population, each, rng):
+    """Five attempts each, then eight planned rounds that stop at hits."""
+    chances = population(rng, 159)
+    first = np.where(chances > 1e-12, rng.geometric(chances.clip(1e-12)), 10**12)
+    depth = np.minimum(first, 5)
+    for rounds_left in range(8, -1, -1):
+        log = bc.from_counts(first <= depth, depth, stopping="first-hit")
+        if rounds_left:
+            extra = bc.plan(log, (each * 159 - depth.sum()) // rounds_left)
+            depth = np.minimum(first, depth + [extra[name] for name in log.behaviours])
+    return log, np.mean(first <= 10_000)
 
 
 def test_a_planned_run_finds_a_plateau():

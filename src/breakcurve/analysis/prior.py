@@ -12,14 +12,18 @@ from breakcurve.evidence.prior import DeepRun, Prior, Sampling, digest, shipped
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.stats.arrays import Floats
 from breakcurve.stats.forecast.posterior import shape_likelihood
-from breakcurve.stats.forecast.prior import BROAD, learn
+from breakcurve.stats.forecast.prior import BROAD, BROAD_IF_VARIED, learn
 
 LEAST_DEPTH = 100  # a shallower run says little of the tail; none that the shipped prior saw is
 SAMPLINGS: tuple[Sampling, ...] = ("same", "varied", "unknown")
 
-# The weight that the shipped prior keeps on `BROAD`. Predicting each source from the others asks for 0.3
-# where prompts are the same and 0.13 where they vary; these are raised for coverage in simulation.
-BROAD_SHARES: Mapping[Sampling, float] = {"same": 0.5, "varied": 0.2, "unknown": 0.5}
+# The shipped prior's broad part, and its share. Predicting each source from the others asks for shares of
+# 0.3 where prompts are the same and 0.13 where they vary; they are raised for coverage in simulation.
+BROAD_PARTS: Mapping[Sampling, tuple[Floats, float]] = {
+    "same": (BROAD, 0.5),
+    "varied": (BROAD_IF_VARIED, 0.35),
+    "unknown": (BROAD, 0.5),
+}
 # In a user's prior the shipped one counts as this many runs, and keeps at least this share.
 SHIPPED_RUNS, LEAST_SHIPPED_SHARE = 3, 1 / 3
 
@@ -88,7 +92,7 @@ def fit_prior(log: LogSource, **reading: Any) -> Prior:
 def from_scratch(examples: Sequence[Example]) -> Prior:
     """The prior that these runs give with no help from the shipped one, which is itself made so."""
     weights = {
-        sampling: _learned(_alike(examples, sampling) or examples, BROAD, BROAD_SHARES[sampling])
+        sampling: _learned(_alike(examples, sampling) or examples, *BROAD_PARTS[sampling])
         for sampling in SAMPLINGS
     }
     return Prior(tuple(example.run for example in examples), weights)

@@ -31,6 +31,8 @@ BROAD = (
     + 0.50 * _normalised(_HEAVY_TAILED)
     + 0.05 * _normalised(np.ones(SHAPES))  # so that enough data can establish any shape
 )
+# A new wording can always reach further, so where prompts vary light tails get more.
+BROAD_IF_VARIED = 0.7 * BROAD + 0.3 * _normalised(_LOG_NORMAL)
 
 # No run is deep enough to show how common ceilings are, so a ceiling's lower end presumes one.
 CAPPED = _normalised((_UNBREAKABLE > 0) & (_SPREAD < 3))
