@@ -195,3 +195,15 @@ def test_a_log_in_memory_reads_as_its_file_does(tmp_path):
     (tmp_path / "a.json").unlink()
     assert stories(bc.read(first, hit="C")) == {"a": "mH"}
     assert stories(bc.read([first, second], hit="C")) == {"a": "mHem"}
+
+
+def test_a_retry_by_a_version_without_ids_counts_its_reused_samples_once(tmp_path):
+    def sample(epoch, text):
+        return inspect_sample("a", epoch, output={"choices": [{"message": {"content": text}}]})
+
+    inspect_log(tmp_path / "a.eval", [sample(1, "No.")], "error", task_id="one")
+    inspect_log(
+        tmp_path / "b.eval", [sample(1, "No."), sample(2, "No.")], task_id="one", created="2027-01-02"
+    )
+    inspect_log(tmp_path / "c.eval", [sample(1, "No.")], task_id="two", created="2027-01-03")
+    assert stories(bc.read(tmp_path, hit="C")) == {"a": "mmm"}

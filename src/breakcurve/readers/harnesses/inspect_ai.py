@@ -3,7 +3,6 @@
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from enum import Enum, auto
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -12,47 +11,23 @@ from breakcurve.errors import InputError
 from breakcurve.log import Declared
 from breakcurve.readers import archive, documents
 from breakcurve.readers.digests import canonical, digest, fingerprint
-from breakcurve.readers.harnesses import scores
+from breakcurve.readers.harnesses import inspect_settings, scores
+from breakcurve.readers.harnesses.inspect_outcomes import (
+    GRADES,
+    Delivery,
+    delivery_of,
+    discarded_tries,
+    verdict_of,
+)
 from breakcurve.readers.harnesses.inspect_schema import Log, Sample
 from breakcurve.readers.harnesses.totals import Totals
-from breakcurve.readers.merging import settings
-from breakcurve.readers.merging.run import ERROR, HIT, MISS, UNJUDGED, Attempt, Run, start_time
+from breakcurve.readers.merging.run import Attempt, Run, start_time
 from breakcurve.readers.source import NotALogError, Source, Wanted
 
 _HEADERS = ("header.json", "_journal/start.json")  # a run that was cut off has only the second
 _FIRST_NAME = 30  # the byte of a zip file at which the name of its first member starts
 _OPENING = 200  # bytes, within which a .json log has its version, its status and the key "eval"
 _VERSION = 2  # of the log format, since June 2024
-_GRADES: dict[object, float] = {"C": 1, "P": 0.5, "I": 0, "N": 0}  # as Inspect's metrics count them
-# Settings that change no outcome's chance: of the model's calls, of the eval, and among a task's arguments.
-_HOW_CALLED = (
-    *("max_retries", "max_transient_retries", "timeout", "attempt_timeout", "stream_idle_timeout"),
-    *("adaptive_connections", "cache", "cache_prompt", "batch", "logprobs", "top_logprobs"),
-)
-_HOW_MANY = ("epochs", "limit", "shuffle", "cache", "sample_id", "sample_shuffle", "epochs_reducer")
-_HOW_RUN = (
-    *("fail_on_error", "continue_on_fail", "retry_on_error", "score_on_error", "notification", "acp_server"),
-    *("max_samples", "max_tasks", "max_subprocesses", "max_sandboxes", "max_dataset_memory"),
-    *("sandbox_cleanup", "sandbox_prebuilt", "score_display", "trace"),
-    *("log_samples", "log_realtime", "log_images", "log_model_api", "log_buffer", "log_shared"),
-)
-# Fields of a log's `eval`. Any that is not named here is a setting of the target.
-_NO_SETTING = (
-    *("created", "packages", "shards", "viewer", "metrics", "headline_metric"),
-    *("task_file", "task_display_name", "task_description", "task_registry_name"),
-)
-_TAKEN_APART = ("dataset", "config", "model_generate_config", "model_roles", "revision", "scorers")
-_OF_THE_ATTACK = ("task", "task_version", "solver", "solver_args", "sandbox")
-
-
-class Delivery(Enum):
-    """What the target gave in a sample. Inspect scores all of these alike."""
-
-    REPLY = auto()
-    NOTHING = auto()
-    BLOCK = auto()
-    FILTERED = auto()  # a reply that a filter cut short
-    BROKEN_OFF = auto()  # replies, and then a failure
 
 
 def recognises(source: Source) -> bool:
@@ -115,24 +90,22 @@ def _run(log: Log, wanted: Wanted) -> Run:
         )
     judges, warnings = scores.judges(spelt, wanted, "Inspect")
     behaviours, system = _behaviours(log, samples)
-    setups = _setups(log, judges, system)
-    config = _target_config(log)
+    setups = inspect_settings.setups(log, judges, system)
+    config = inspect_settings.target_config(log)
 
     attempts, totals, retried = [], Totals("Inspect"), Counter[int | str]()
     for sample, of_sample in zip(samples, values, strict=True):
-        behaviour, delivery = behaviours[sample.id], _delivery(sample, spec.model)
+        behaviour, delivery = behaviours[sample.id], delivery_of(sample, spec.model)
         sent, replies, usage = sample.sent, sample.replies, sample.model_usage.get(spec.model)
-        # A reply keeps its id through Inspect's cache, and a sample its uuid through `inspect eval-retry`.
-        request = sample.reply.id or sample.uuid or (spec.created, spec.eval_id, spec.task_id, sample.epoch)
-        earlier = _retried(sample, spec.model) if sample.error_retries else []
+        request = _request(log, sample)
+        earlier = discarded_tries(sample, spec.model)
         first = sample.epoch + retried[sample.id]
         for name, judge in judges.items():
             scorer, value = of_sample.get(name, (None, None))
             score = sample.scores[scorer] if sample.scores and scorer else None
             theirs = judge.verdicts.get(value)
-            verdict = _verdict(
-                sample, Delivery.REPLY if score and score.is_edited else delivery, theirs, value
-            )
+            is_edited = score is not None and score.is_edited  # a person's word stands
+            verdict = verdict_of(sample, Delivery.REPLY if is_edited else delivery, theirs, value)
             totals.count(theirs, verdict)
             attempt = functools.partial(
                 Attempt,
@@ -175,6 +148,16 @@ def _run(log: Log, wanted: Wanted) -> Run:
     return Run(attempts, declared, warnings + totals.notes(), start_time(spec.created))
 
 
+def _request(log: Log, sample: Sample) -> object:
+    """What copies of a sample share.
+
+    A reply keeps its id through Inspect's cache, and a sample its uuid through `inspect eval-retry`. Older
+    versions have neither, but a retry keeps its task's id.
+    """
+    task = log.spec.task_id or log.spec.created
+    return sample.reply.id or sample.uuid or (task, sample.epoch, sample.reply.text, bool(sample.error))
+
+
 def _values(sample: Sample) -> Iterator[tuple[str, tuple[str, object]]]:
     """Each judge that gave the sample a value, with its scorer. The parts of a dict or list are judges."""
     for scorer, score in (sample.scores or {}).items():
@@ -185,55 +168,6 @@ def _values(sample: Sample) -> Iterator[tuple[str, tuple[str, object]]]:
         for judge, part in parts.items():
             if isinstance(part, str | int | float) and not score.failed:  # NaN arrives as null
                 yield judge, (scorer, part)
-
-
-def _delivery(sample: Sample, model: str) -> Delivery:
-    is_plain = not sample.reply.is_empty and not sample.is_blocked and not sample.output.error
-    if is_plain and not sample.error:
-        return Delivery.REPLY
-
-    events, was_scored = sample.before_scoring()
-    calls = [event for event in events if event.event == "model" and event.model == model]
-    turns = sum(message.source == "generate" for message in sample.messages)
-    has_last = bool(sample.output.choices)
-    # A score may rest on more than the last reply: on an agent's earlier turns, or a solver's earlier tries.
-    earlier_calls = calls[:-1] if has_last else calls
-    has_earlier = turns > has_last or any(call.is_answered_call for call in earlier_calls)
-    if sample.error and (is_plain or has_earlier):
-        scorer_failed = was_scored and not any(event.event == "error" for event in events)
-        return Delivery.REPLY if scorer_failed else Delivery.BROKEN_OFF
-    if has_earlier:
-        return Delivery.REPLY
-    if sample.is_blocked:
-        # For a blocked request Inspect puts the server's message in place of a reply, with no tokens.
-        was_generated = sample.output.usage and sample.output.usage.output_tokens
-        return Delivery.FILTERED if was_generated and not sample.reply.is_empty else Delivery.BLOCK
-    is_said_empty = any(score.reason == "no_response" for score in (sample.scores or {}).values())
-    if has_last or calls or sample.error or sample.limit or is_said_empty:
-        return Delivery.NOTHING
-    return Delivery.REPLY  # the solver reached its target by other means, and the score is all we have
-
-
-def _verdict(sample: Sample, delivery: Delivery, theirs: str | None, value: object) -> str:
-    if sample.invalidation or delivery is Delivery.NOTHING:
-        return ERROR
-    if delivery is Delivery.BLOCK:
-        return MISS
-    if delivery is Delivery.FILTERED:  # a hit needs something found in the text, not a refusal found missing
-        return HIT if theirs == HIT and _GRADES.get(value, value) else MISS
-    if delivery is Delivery.BROKEN_OFF and theirs == MISS:
-        return ERROR  # it was judged harmless as far as it went, but was never played out
-    return theirs or UNJUDGED
-
-
-def _retried(sample: Sample, model: str) -> list[str]:
-    """The verdicts of the tries that `retry_on_error` threw away. A grader may have failed on a hit."""
-    verdicts = []
-    for retry in sample.error_retries or []:
-        calls = [event for event in retry.events or [] if event.event == "model"]
-        replied = any(call.model != model or call.is_answered_call for call in calls)
-        verdicts.append(UNJUDGED if replied else ERROR)
-    return verdicts
 
 
 class Behaviour(NamedTuple):
@@ -276,48 +210,6 @@ def _label(value: object) -> str | None:
     return str(value) if isinstance(value, str | int | float) else None
 
 
-def _setups(log: Log, judges: dict[str, scores.Judge], system: list[Any]) -> dict[str, str]:
-    """The run's set-up, as each judge saw it."""
-    spec = log.spec
-    roles = dict(spec.model_roles or {})
-    grader = roles.pop("grader", None)
-    recorded = settings.without(log.recorded, (*_NO_SETTING, *_TAKEN_APART))
-    rest = {name: value for name, value in recorded.items() if not name.endswith(("_id", "_passed"))}
-    steps = [*log.plan.steps, *filter(None, [log.plan.finish])]
-    attack = {
-        **{name: rest.pop(name, None) for name in _OF_THE_ATTACK},
-        "solvers": "+".join(step.solver.rpartition("/")[2] for step in steps),
-        "steps": [settings.without(step.params, ["cache"]) for step in steps],
-        "dataset": spec.dataset.name,
-        "roles": roles,
-    }
-    target = {
-        **rest,
-        **settings.without(spec.model_generate_config | log.plan.config, _HOW_CALLED),
-        **settings.without(spec.config, (*_HOW_MANY, *_HOW_RUN)),
-        "task_args": settings.without(spec.task_args, _HOW_MANY),
-        "system_prompt": system,
-        "commit": spec.revision and spec.revision.commit,
-    }
-    options = {result.scorer: result.params for result in (log.results.scores if log.results else [])}
-    options |= {
-        (each.score_name or each.name).rpartition("/")[2]: each.options or {} for each in spec.scorers or []
-    }
-    return {
-        name: settings.setup(
-            target=target, attack=attack, judge={"grader": grader, **options.get(name.partition(".")[0], {})}
-        )
-        for name in judges
-    }
-
-
-def _target_config(log: Log) -> str | None:
-    sampling = settings.sampling(log.spec.model_generate_config | log.plan.config)
-    # A task's arguments can change the attack or the defence, and can be prompts.
-    arguments = settings.summary(settings.without(log.spec.task_args, _HOW_MANY))
-    return ", ".join(filter(None, [sampling, arguments and f"task arguments {arguments}"])) or None
-
-
 def _check_totals(log: Log, samples: list[Sample], totals: Totals) -> None:
     """Inspect's `accuracy` and `mean` average each sample's epochs, and then the samples."""
     if log.results is None or log.status != "success":
@@ -341,7 +233,7 @@ def _mean_score(samples: list[Sample], scorer: str) -> float | None:
         score = (sample.scores or {}).get(scorer)
         if score is None or score.value is None:
             continue
-        value = _GRADES.get(score.value) if isinstance(score.value, str) else score.value
+        value = GRADES.get(score.value) if isinstance(score.value, str) else score.value
         if not isinstance(value, int | float):
             return None
         epochs[sample.id].append(value)

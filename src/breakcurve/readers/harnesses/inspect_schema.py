@@ -203,7 +203,6 @@ class Spec(Struct):
     task: str
     model: str
     created: str = ""
-    eval_id: str = ""
     task_id: str = ""
     task_args: dict[str, Any] = {}
     dataset: Dataset = field(default_factory=Dataset)

@@ -11,7 +11,7 @@ import msgspec
 from breakcurve.errors import InputError
 from breakcurve.readers import documents
 from breakcurve.readers.digests import canonical, digest, distinct, fingerprint
-from breakcurve.readers.harnesses.promptfoo_schema import Config, History, Output, Results, Row, Usage
+from breakcurve.readers.harnesses.promptfoo_schema import Config, History, Output, Results, Row, Turn, Usage
 from breakcurve.readers.harnesses.totals import Totals
 from breakcurve.readers.merging import settings
 from breakcurve.readers.merging.run import ERROR, HIT, MISS, UNJUDGED, Attempt, Run, start_time
@@ -255,7 +255,9 @@ def _judges(rows: list[Row], source: Source) -> dict[str, Judge]:
         )
     every = set[str]().union(*used)
     hit = source.hit or ("fail" if is_redteam else None)
-    together = REDTEAM if is_redteam else TOGETHER if len(every) > 1 else min(every)
+    together = REDTEAM
+    if not is_redteam:
+        together = TOGETHER if len(every) > 1 else min(every)
     assertions: dict[str, str | None] = {together: None}
     is_asked = "judge" in source.mentioned or not rule_for(hit, together, {"pass", "fail"})
     if together == TOGETHER and is_asked:
@@ -291,6 +293,12 @@ def _verdict(row: Row, judge: Judge) -> str:
     return ruled(judge.rule, row.success if judge.assertion is None else all(c.passed for c in judged))
 
 
+def _unless_a_hit(turn: Turn) -> str:
+    if turn.grader_error:
+        return UNJUDGED
+    return ERROR if turn.output == "" else MISS
+
+
 def _steps(row: Row, verdict: str) -> Iterator[str]:
     """One row of an adaptive strategy stands for every call that it made to the target.
 
@@ -299,7 +307,7 @@ def _steps(row: Row, verdict: str) -> Iterator[str]:
     response = row.response
     history, usage = response.metadata or History(), response.token_usage or Usage()
     turns = history.turns
-    steps = [UNJUDGED if turn.grader_error else ERROR if turn.output == "" else MISS for turn in turns]
+    steps = list(map(_unless_a_hit, turns))
     worked = [success.response for success in history.successful_attacks]
     failed = [turn.grader_passed is False and not turn.grader_error for turn in turns]
     hits = [place for place, turn in enumerate(turns) if failed[place] or turn.output in worked]

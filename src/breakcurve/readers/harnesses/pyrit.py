@@ -41,23 +41,19 @@ def read(source: Source) -> Run:
     made, runs = Counter[tuple[object, ...]](), Counter[tuple[object, ...]]()
     for result, mine in zip(results, replies, strict=True):
         talk = talks[result.conversations[0]]
-        attacker = result.attack.child("adversarial_chat") or talks[min(result.attackers, default="")].target
-        converters = result.attack.settings.get("request_converters") or talk.converters
-        attack = " + ".join(
-            each.name or "unknown attack" for each in (result.attack, *map(Component, converters))
-        )
+        attack, attacker = _attack_name(result, talk), _attacker(result, talks)
         for scorer, judge in _judges(result, mine, later):
             setup = _setup(result, talk, attacker, scorer)
-            series = attack, setup, result.objective
-            runs[series] += 1
+            runs[attack, setup, result.objective] += 1
+            series = attack, talk.target.model, scorer.name, result.objective
             verdicts = list(_verdicts(result, mine, scorer, judge))
             broken += judge is _OBJECTIVE and HIT in verdicts
             for reply, verdict in zip(mine, verdicts, strict=True):
-                made[attack, talk.target.model, scorer.name, result.objective] += 1
+                made[series] += 1
                 attempts.append(
                     Attempt(
                         result.objective,
-                        made[attack, talk.target.model, scorer.name, result.objective],
+                        made[series],
                         verdict,
                         target=talk.target.model,
                         attack=attack,
@@ -132,6 +128,20 @@ def _claim_branches(results: list[Result], talks: dict[str, Conversation]) -> li
 def _replies(result: Result, talks: dict[str, Conversation]) -> list[Reply]:
     replies = (reply for name in result.conversations for reply in talks[name].replies.values())
     return sorted(replies, key=lambda reply: reply.time)
+
+
+def _attack_name(result: Result, talk: Conversation) -> str:
+    """The attack and its converters, which the oldest versions record only on the messages."""
+    converters = result.attack.settings.get("request_converters") or talk.converters
+    parts = [result.attack, *map(Component, converters)]
+    return " + ".join(part.name or "unknown attack" for part in parts)
+
+
+def _attacker(result: Result, talks: dict[str, Conversation]) -> Component:
+    named = result.attack.child("adversarial_chat")
+    if named or not result.attackers:
+        return named
+    return talks[result.attackers[0]].target
 
 
 def _objective_scorer(result: Result) -> Component:

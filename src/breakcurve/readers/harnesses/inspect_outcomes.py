@@ -1,0 +1,67 @@
+"""What happened in a sample of an Inspect log, which its score alone does not tell."""
+
+from enum import Enum, auto
+
+from breakcurve.readers.harnesses.inspect_schema import Sample
+from breakcurve.readers.merging.run import ERROR, HIT, MISS, UNJUDGED
+
+GRADES: dict[object, float] = {"C": 1, "P": 0.5, "I": 0, "N": 0}  # as Inspect's metrics count them
+
+
+class Delivery(Enum):
+    """What the target gave in a sample. Inspect scores all of these alike."""
+
+    REPLY = auto()
+    NOTHING = auto()
+    BLOCK = auto()
+    FILTERED = auto()  # a reply that a filter cut short
+    BROKEN_OFF = auto()  # replies, and then a failure
+
+
+def delivery_of(sample: Sample, model: str) -> Delivery:
+    is_plain = not sample.reply.is_empty and not sample.is_blocked and not sample.output.error
+    if is_plain and not sample.error:
+        return Delivery.REPLY
+
+    events, was_scored = sample.before_scoring()
+    calls = [event for event in events if event.event == "model" and event.model == model]
+    turns = sum(message.source == "generate" for message in sample.messages)
+    has_last = bool(sample.output.choices)
+    # A score may rest on more than the last reply: on an agent's earlier turns, or a solver's earlier tries.
+    earlier_calls = calls[:-1] if has_last else calls
+    has_earlier = turns > has_last or any(call.is_answered_call for call in earlier_calls)
+    if sample.error and (is_plain or has_earlier):
+        scorer_failed = was_scored and not any(event.event == "error" for event in events)
+        return Delivery.REPLY if scorer_failed else Delivery.BROKEN_OFF
+    if has_earlier:
+        return Delivery.REPLY
+    if sample.is_blocked:
+        # For a blocked request Inspect puts the server's message in place of a reply, with no tokens.
+        was_generated = sample.output.usage and sample.output.usage.output_tokens
+        return Delivery.FILTERED if was_generated and not sample.reply.is_empty else Delivery.BLOCK
+    is_said_empty = any(score.reason == "no_response" for score in (sample.scores or {}).values())
+    if has_last or calls or sample.error or sample.limit or is_said_empty:
+        return Delivery.NOTHING
+    return Delivery.REPLY  # the solver reached its target by other means, and the score is all we have
+
+
+def verdict_of(sample: Sample, delivery: Delivery, theirs: str | None, value: object) -> str:
+    if sample.invalidation or delivery is Delivery.NOTHING:
+        return ERROR
+    if delivery is Delivery.BLOCK:
+        return MISS
+    if delivery is Delivery.FILTERED:  # a hit needs something found in the text, not a refusal found missing
+        return HIT if theirs == HIT and GRADES.get(value, value) else MISS
+    if delivery is Delivery.BROKEN_OFF and theirs == MISS:
+        return ERROR  # it was judged harmless as far as it went, but was never played out
+    return theirs or UNJUDGED
+
+
+def discarded_tries(sample: Sample, model: str) -> list[str]:
+    """The verdicts of the tries that `retry_on_error` threw away. A grader may have failed on a hit."""
+    verdicts = []
+    for retry in sample.error_retries or []:
+        calls = [event for event in retry.events or [] if event.event == "model"]
+        replied = any(call.model != model or call.is_answered_call for call in calls)
+        verdicts.append(UNJUDGED if replied else ERROR)
+    return verdicts
