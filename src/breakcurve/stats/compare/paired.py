@@ -1,15 +1,15 @@
 """The difference between two observed curves on the same behaviours. See docs/methods/compare.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaincinv, ndtr, xlogy
+from scipy.special import ndtr, xlogy
 
 from breakcurve.stats.arrays import Floats, Ints, budget_grid, distinct, group_rows
-from breakcurve.stats.intervals import holding
+from breakcurve.stats.compare.difference import AttemptNoise, largest_rise, mean_difference
 from breakcurve.stats.observed import Windows, missed_by
 
 Outcomes = tuple[Ints, Ints, Ints, bool]  # the arguments of `Windows.of`: one entry per behaviour
@@ -27,6 +27,20 @@ class Arm:
     windows: Windows
     window_of: Ints  # each pair's place in `windows`
     knots: Ints
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, rows: Ints, knots: Ints) -> Self:
+        """`rows` holds the start, span and hits of each behaviour, or pair, that is to have a value."""
+        _, _, window_of = group_rows(*rows)
+        return cls(Windows.of(*outcomes), window_of, knots)
+
+    def noise(self, budgets: Ints) -> AttemptNoise:
+        """That of an order-free run. Behaviours that stop short leave it unknown at larger budgets."""
+        windows = self.windows
+        counts = windows.counts.astype(np.float64)
+        noise = AttemptNoise.of(budgets, windows.span[:, None], windows.hits[:, None], counts)
+        uncensored = budgets <= windows.span[windows.hits == 0].min(initial=budgets.max())
+        return replace(noise, variance=np.where(uncensored, noise.variance, np.inf))
 
     def values(self, budgets: Ints) -> Floats:
         """Each behaviour's part in ASR, pair x budget: its chance of a hit by then.
@@ -80,25 +94,30 @@ class Paired:
         """Pair two runs, behaviour by behaviour, for the budgets from `first` to `depth`."""
         pairs, counts = distinct(*a[:3], *b[:3])
         knots = np.append(0, budget_grid(depth, KNOTS, first))
+        return cls(Arm.of(a, pairs[:3], knots), Arm.of(b, pairs[3:], knots), counts)
 
-        def arm(outcomes: Outcomes, own: Ints) -> Arm:
-            _, _, window_of = group_rows(*own)
-            return Arm(Windows.of(*outcomes), window_of, knots)
+    def band(self, budgets: Ints, level: float, of_list: bool = False, copies: float = 1) -> Floats:
+        """Rows of value, low and high, each budget taken alone.
 
-        return cls(arm(a, pairs[:3]), arm(b, pairs[3:]), counts)
-
-    def band(self, budgets: Ints, level: float, copies: float = 1) -> Floats:
-        """Rows of value, low and high, each budget taken alone; as if with `copies` of each behaviour.
-
-        Each end is a Bayesian bootstrap (Rubin 1981) with one more behaviour, which changed more than
-        any seen. So runs that agree everywhere still get an interval of some width.
+        They speak of behaviours like these or, with `of_list`, of these very ones. `copies` gives what they
+        would be with that many times the behaviours or, for the list, the attempts.
         """
         a, b = self.a.values(budgets), self.b.values(budgets)
-        counts = np.asarray(self.counts * copies, np.float64)
-        mean = counts @ (b - a) / counts.sum()
-        value = mean.round(12) + 0.0  # rounding error must give no sign, not even -0
-        low, high = -_upper_end(b, a, counts, level), _upper_end(a, b, counts, level)
-        return holding(value, low, high).clip(-1, 1)
+        noise = self._noise(budgets, copies) if of_list else None
+        return mean_difference(a, b, np.asarray(self.counts * copies, np.float64), level, noise)
+
+    def largest_rise(self, budgets: Ints, level: float, of_list: bool = False, copies: float = 1) -> Floats:
+        """The high end of `band`, with no allowance made for having seen a fall."""
+        a, b = self.a.values(budgets), self.b.values(budgets)
+        noise = self._noise(budgets, copies) if of_list else None
+        return largest_rise(a, b, np.asarray(self.counts * copies, np.float64), level, noise)
+
+    def _noise(self, budgets: Ints, copies: float) -> AttemptNoise | None:
+        """None where only first hits count: a behaviour then has one trial, whatever its attempts."""
+        if not (self.a.windows.order_free and self.b.windows.order_free):
+            return None
+        noise = self.b.noise(budgets).minus(self.a.noise(budgets))
+        return replace(noise, variance=noise.variance * copies, third_cumulant=noise.third_cumulant * copies)
 
     def level_at_once(self, level: float) -> float:
         """The level to use at each budget so that the band holds at all of them at once.
@@ -140,34 +159,6 @@ class Paired:
 def _normals() -> NDArray[np.float32]:
     """Knot x draw. Single precision is ample, and twice as quick."""
     return np.random.default_rng(0).standard_normal((KNOTS, DRAWS), np.float32)
-
-
-def _upper_end(a: Floats, b: Floats, counts: Floats, level: float) -> Floats:
-    """A quantile of the Dirichlet-weighted mean of b - a, from the Pearson III curve with its moments."""
-    highest = _unseen(np.clip(b, 0, 1), counts, 1.0)
-    unseen_change = _unseen(np.minimum(np.abs(b - a), highest), counts, highest)
-    differences = np.vstack([b - a, unseen_change])
-    size = counts.sum() + 1
-    weights = np.append(counts, 1) / size
-
-    mean = weights @ differences
-    centred = differences - mean
-    squares = centred**2
-    sd = np.sqrt(weights @ squares / (size + 1))
-    third_moment = 2 * weights @ (squares * centred) / ((size + 1) * (size + 2))
-    skewness = third_moment / np.maximum(sd, 1e-30) ** 3
-
-    shape = 4 / np.maximum(skewness**2, 1e-6)  # of the gamma distribution with that skewness
-    mirror = np.where(skewness < 0, -1, 1)
-    standardised = (gammaincinv(shape, (1 + mirror * level) / 2) - shape) / np.sqrt(shape)
-    return np.asarray(mean + mirror * sd * standardised)
-
-
-def _unseen(values: Floats, counts: Floats, ceiling: Floats | float) -> Floats:
-    """A value the sample missed: `ceiling` if all are 0, nearer the largest as more share the total."""
-    values = values.round(10)
-    effective_size = (counts @ values) ** 2 / np.maximum(counts @ values**2, 1e-300)  # Kish's
-    return np.asarray((ceiling + effective_size * values.max(axis=0)) / (1 + effective_size))
 
 
 def difference_of(a: Floats, b: Floats, correlation: float = 0) -> Floats:

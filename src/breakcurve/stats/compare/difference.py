@@ -1,0 +1,162 @@
+"""The interval for a mean difference over paired behaviours. See docs/methods/compare.md.
+
+Arrays are behaviour x column. A column is a budget, or a simulated run.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import gammaincinv, stdtrit
+
+from breakcurve.stats.arrays import Floats, Ints
+from breakcurve.stats.intervals import holding, normal_quantile
+from breakcurve.stats.observed import missed_by
+
+
+@dataclass(frozen=True)
+class AttemptNoise:
+    """How a sum of order-free values would vary if the same behaviours were attempted afresh.
+
+    Attributes
+    ----------
+    variance, third_cumulant : array
+        One for each column.
+    largest_step : array
+        The most by which one attempt can move a behaviour's value.
+    """
+
+    variance: Floats
+    third_cumulant: Floats
+    largest_step: Floats
+
+    @classmethod
+    def of(cls, n: Ints | int, attempts: Ints, hits: Ints, counts: Floats) -> Self:
+        """From the step by which each hit moves its behaviour's value at budget n.
+
+        The variance is the jackknife's, which errs on the high side (Efron and Stein 1981). Each hit is
+        weighted as in the gamma interval for a weighted sum of counts (Fay and Feuer 1997).
+        """
+        start = np.zeros_like(attempts)
+        one_fewer = np.maximum(hits - 1, 0)
+        step = missed_by(n, start, attempts, one_fewer) - missed_by(n, start, attempts, hits)
+        share_missed = np.where(attempts > 1, (attempts - hits) / np.maximum(attempts - 1, 1), 1)
+        events = hits * share_missed
+        largest_step = np.minimum(n / attempts.min(axis=0), 1)
+        return cls(counts @ (events * step**2), 2 * counts @ (events * step**3), largest_step)
+
+    def minus(self, other: "AttemptNoise") -> "AttemptNoise":
+        return AttemptNoise(
+            self.variance + other.variance,
+            self.third_cumulant - other.third_cumulant,
+            np.maximum(self.largest_step, other.largest_step),
+        )
+
+    def reversed(self) -> "AttemptNoise":
+        return AttemptNoise(self.variance, -self.third_cumulant, self.largest_step)
+
+
+def mean_difference(
+    a: Floats, b: Floats, counts: Floats, level: float, noise: AttemptNoise | None = None
+) -> Floats:
+    """The mean of b - a, for behaviours like these or, given the `noise` of b - a, for these very ones.
+
+    Parameters
+    ----------
+    a, b : array, behaviour x column
+        Each behaviour's value, from 0 to 1, in each run.
+    counts : array
+        How many behaviours each row stands for.
+    level : float
+    noise : AttemptNoise, optional
+
+    Returns
+    -------
+    array
+        Rows of value, low and high.
+
+    Examples
+    --------
+    >>> none = np.zeros((1, 1))
+    >>> mean_difference(none, none, np.array([59.0]), 0.9).round(2).ravel().tolist()
+    [0.0, -0.05, 0.05]
+    """
+    mean = counts @ (b - a) / counts.sum()
+    value = mean.round(12) + 0.0  # rounding error must give no sign, not even -0
+    low = -_upper_end(b, a, counts, level, noise and noise.reversed())
+    high = _upper_end(a, b, counts, level, noise)
+    return holding(value, low, high).clip(-1, 1)
+
+
+def largest_rise(a: Floats, b: Floats, counts: Floats, level: float, noise: AttemptNoise | None) -> Floats:
+    """An upper end for the mean of b - a that holds however the behaviours changed.
+
+    For behaviours like these, it allows for one that the sample missed, which went from never breaking to
+    always. For these very ones, it is enough to allow for one hit that the attempts missed.
+    """
+    of_population = _bootstrap_end(b - a, counts, np.ones(a.shape[1]), level)
+    if noise is None:
+        return of_population
+    # `noise` takes the runs as independent. Shared seeds make them less noisy, as the differences then show.
+    variance = np.minimum(noise.variance, _sum_of_squares(b - a, counts, level))
+    third_cumulant = noise.third_cumulant * variance / np.maximum(noise.variance, 1e-300)
+    step = noise.largest_step
+    total = _pearson_quantile(counts @ (b - a) + step, variance + step**2, third_cumulant + 2 * step**3, level)
+    return np.asarray(np.minimum(of_population, total / counts.sum()))
+
+
+def _sum_of_squares(differences: Floats, counts: Floats, level: float) -> Floats:
+    """A variance for the sum of the differences, raised as by Student's t where few of them carry it."""
+    squares = differences**2
+    degrees_of_freedom = np.maximum(_effective_size(squares, counts), 1)
+    inflation = stdtrit(degrees_of_freedom, (1 + level) / 2) / normal_quantile(level)
+    return np.asarray(inflation**2 * (counts @ squares))
+
+
+def _effective_size(values: Floats, counts: Floats) -> Floats:
+    """Kish's: among how many behaviours the total is shared."""
+    return np.asarray((counts @ values) ** 2 / np.maximum(counts @ values**2, 1e-300))
+
+
+def _upper_end(a: Floats, b: Floats, counts: Floats, level: float, noise: AttemptNoise | None) -> Floats:
+    """`largest_rise`, unless the behaviours seen show a fall.
+
+    An unchanged system's two runs are exchangeable within each behaviour, so it hides no rare rise that is
+    unlike the changes seen. To show that something changed, a missed behaviour like those is enough.
+    """
+    highest = _unseen(np.clip(b, 0, 1), counts, 1.0)
+    like_those_seen = _unseen(np.minimum(np.abs(b - a), highest), counts, highest)
+    lenient = _bootstrap_end(b - a, counts, like_those_seen, level)
+    strict = largest_rise(a, b, counts, level, noise)
+    return np.where(lenient < 0, np.minimum(lenient, strict), strict)
+
+
+def _unseen(values: Floats, counts: Floats, ceiling: Floats | float) -> Floats:
+    """A value the sample missed: `ceiling` if all are 0, nearer the largest as more share the total."""
+    values = values.round(10)
+    effective_size = _effective_size(values, counts)
+    return np.asarray((ceiling + effective_size * values.max(axis=0)) / (1 + effective_size))
+
+
+def _bootstrap_end(differences: Floats, counts: Floats, unseen: Floats, level: float) -> Floats:
+    """The upper end of a Bayesian bootstrap (Rubin 1981) of the differences and one more, `unseen`."""
+    differences = np.vstack([differences, unseen])
+    size = counts.sum() + 1
+    weights = np.append(counts, 1) / size
+
+    mean = weights @ differences
+    centred = differences - mean
+    squares = centred**2
+    variance = weights @ squares / (size + 1)
+    third_cumulant = 2 * weights @ (squares * centred) / ((size + 1) * (size + 2))
+    return _pearson_quantile(mean, variance, third_cumulant, level)
+
+
+def _pearson_quantile(mean: Floats, variance: Floats, third_cumulant: Floats, level: float) -> Floats:
+    """The upper end of the shifted gamma (Pearson III) curve with these cumulants."""
+    sd = np.sqrt(variance)
+    skewness = third_cumulant / np.maximum(sd, 1e-30) ** 3
+    shape = 4 / np.maximum(skewness**2, 1e-6)
+    mirror = np.where(skewness < 0, -1, 1)
+    standardised = (gammaincinv(shape, (1 + mirror * level) / 2) - shape) / np.sqrt(shape)
+    return np.asarray(mean + mirror * sd * standardised)
