@@ -12,6 +12,7 @@ import polars as pl
 
 from breakcurve.analysis.backtest import Backtest, backtest_of, deep_enough
 from breakcurve.analysis.compare.comparison import Comparison, compare_runs
+from breakcurve.analysis.compare.lineup import in_sequence
 from breakcurve.analysis.curve import listing
 from breakcurve.analysis.gate.verdict import Gate, gate_runs
 from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, per_group
@@ -218,7 +219,8 @@ class Reports(PerGroup[Report]):
     def comparison(self) -> Comparison | None:
         """The groups against the first, if there are several and they are like for like."""
         try:
-            return compare_runs({"A": list(self.groups.values())}, level=next(iter(self)).curve.level)
+            runs, curve = in_sequence(self.log, self.groups.values()), next(iter(self)).curve
+            return compare_runs({"A": runs}, level=curve.level, scope=curve.scope)
         except InputError:
             return None
 

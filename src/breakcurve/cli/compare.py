@@ -28,7 +28,11 @@ def _amounts(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...])
     help="What the attacker's budget counts.",
 )
 @click.option("--across", metavar="COLUMN", help="What is being compared: target, attack, judge...")
-@click.option("--baseline", metavar="NAME", help="The run to compare the others with (else the first).")
+@click.option(
+    "--baseline", metavar="NAME", help="The run to compare the others with (else the earliest, or the first)."
+)
+@options.scope
+@options.prior
 @options.level
 @options.output
 @options.reading

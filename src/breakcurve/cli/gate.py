@@ -54,6 +54,7 @@ class _Gate(click.Command):
 )
 @click.option("--junit", type=_WRITTEN, help="Write JUnit XML, even if the input is bad.")
 @click.option("--summary", type=_WRITTEN, help="Append Markdown to this file, such as $GITHUB_STEP_SUMMARY.")
+@options.prior
 @options.output
 @options.reading
 @verdict_options.judging_together
@@ -63,6 +64,7 @@ def command(
     correct: verdict_options.Corrector,
     policy: str,
     baseline: str | None,
+    prior: str | None,
     junit: Path | None,
     summary: Path | None,
     output: list[Path],
@@ -95,7 +97,7 @@ def command(
                 "[baseline] a target and no log."
             )
         log, *earlier = correct([read(logs), read([baseline])] if baseline else [read(logs)])
-        result = gate(log, rules, baseline=earlier[0] if earlier else None)
+        result = gate(log, rules, baseline=earlier[0] if earlier else None, prior=prior)
         with saving.together():
             printing.save(result, output)
             if junit:

@@ -111,6 +111,11 @@ class Design:
         return drift.message if drift else None
 
     @property
+    def repeats_tell(self) -> bool:
+        """Whether repeating an attempt on a behaviour tells more of that behaviour."""
+        return not (self.deterministic or self.found("alike"))
+
+    @property
     def order_free(self) -> bool:
         """Whether every order of a behaviour's attempts was as likely, so that all its hits can be used."""
         if self.without_rates:

@@ -62,8 +62,7 @@ class Outcomes:
         budgets = np.minimum(budgets, self.depth) if self.all_broken else budgets
         if self.design.sequential:
             return holding(self.windows.asr(budgets), *self._sequential_ends(budgets, level, scope))
-        repeats_tell = not (self.design.deterministic or self.design.found("alike"))
-        if scope == "list" and repeats_tell:
+        if scope == "list" and self.design.repeats_tell:
             return self.windows.band_of_list(budgets, level)
         return self.windows.band(budgets, level)
 

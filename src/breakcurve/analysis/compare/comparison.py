@@ -8,15 +8,16 @@ from typing import Any
 import polars as pl
 
 from breakcurve.analysis.compare.crossing import Crossing
-from breakcurve.analysis.compare.lineup import ATTACK_KEYS, Lineup, line_up
+from breakcurve.analysis.compare.lineup import ATTACK_KEYS, Lineup, in_sequence, line_up
 from breakcurve.analysis.compare.matching import Run, check_judging, judged_in_all
 from breakcurve.analysis.compare.pair import Pair
 from breakcurve.analysis.compare.spend import AXES, Axis, amount
 from breakcurve.analysis.compare.union import AnyOf
 from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, named_logs
 from breakcurve.analysis.utility import Change, changes
-from breakcurve.arguments import checked_share, decades
+from breakcurve.arguments import Scope, checked_scope, checked_share, decades
 from breakcurve.errors import InputError
+from breakcurve.evidence.prior import PriorSource
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.readers.merging.behaviours import matched
 from breakcurve.results.estimate import Estimate
@@ -30,6 +31,8 @@ def compare(
     axis: Axis = "attempts",
     across: str | None = None,
     baseline: str | None = None,
+    scope: Scope = "population",
+    prior: PriorSource = None,
     **reading: Any,
 ) -> "Comparison":
     """Compare runs with a baseline, paired on the behaviours that they share.
@@ -47,7 +50,12 @@ def compare(
     across : str, optional
         What is being compared, such as "target" or "attack". Only "judge" allows different judges.
     baseline : str, optional
-        The run to set the others against, by default the first.
+        The run to set the others against. By default it is the first log given. In one log it is the
+        earliest, where runs are named by date or version, and otherwise the first in the file.
+    scope : {"population", "list"}, default "population"
+        Whether intervals speak of behaviours like these, or of this very list.
+    prior : Prior or path, optional
+        Your own prior for forecasts, from `fit_prior`.
     **reading
         Keywords of `read`, for paths and frames.
 
@@ -67,8 +75,11 @@ def compare(
     """
     named = named_logs(logs)
     alike = matched([as_log(log, reading) for log in named.values()])
-    runs = {name: list(evidence_by_name(log).values()) for name, log in zip(named, alike, strict=True)}
-    return compare_runs(runs, level=level, at=at, axis=axis, across=across, baseline=baseline)
+    runs = {
+        name: in_sequence(log, evidence_by_name(log, prior).values())
+        for name, log in zip(named, alike, strict=True)
+    }
+    return compare_runs(runs, level=level, at=at, axis=axis, across=across, baseline=baseline, scope=scope)
 
 
 def compare_runs(
@@ -79,15 +90,17 @@ def compare_runs(
     axis: Axis = "attempts",
     across: str | None = None,
     baseline: str | None = None,
+    scope: Scope = "population",
 ) -> "Comparison":
     checked_share(level, "level")
+    checked_scope(scope)
     if axis not in AXES:
         raise InputError(f"axis is {axis!r}; use one of {', '.join(AXES)}.")
     lineup = line_up(runs, across, baseline, axis)
     asked = sorted(set(at)) if isinstance(at, Iterable) else [at]
     couples = [(first, other) for first, *others in lineup.families for other in others]
     details = {"peers": len(couples), "furthest": int(max(asked, default=1))}
-    pairs = (Pair.of(a, b, level, axis, notes=_differences(a, b, lineup), **details) for a, b in couples)
+    pairs = (Pair.of(a, b, level, axis, _differences(a, b, lineup), scope, **details) for a, b in couples)
     return Comparison(tuple(pairs), lineup, tuple(asked))
 
 
@@ -119,6 +132,8 @@ class Comparison(Result):
         The budget that the run takes to reach 50%, over the baseline's.
     changed : data frame
         Every behaviour, those that changed most first.
+    newly_broken : data frame
+        Those of them that held under the baseline, and broke under the run.
     """
 
     pairs: tuple[Pair, ...]
@@ -163,6 +178,10 @@ class Comparison(Result):
         return self.pair.changed
 
     @property
+    def newly_broken(self) -> pl.DataFrame:
+        return self.pair.newly_broken
+
+    @property
     def any_of(self) -> AnyOf:
         """The curve of an attacker who tries every run's attack."""
         if len(self.lineup.families) > 1:
@@ -196,7 +215,7 @@ class Comparison(Result):
             return known
         ahead = any(crossing.kind == "forecast" for crossing in pair.crossings)
         steps = decades(pair.depth, pair.horizon if ahead else pair.depth)
-        return [pair.in_units(n) for n in steps if n >= pair.first]
+        return sorted({*(pair.in_units(n) for n in steps if n >= pair.first), *pair.deciding})
 
     @property
     def warnings(self) -> list[str]:
@@ -219,6 +238,7 @@ class Comparison(Result):
         return {
             "axis": self.pairs[0].axis,
             "level": self.pairs[0].level,
+            "scope": self.pairs[0].a.curve.scope,
             "different": self.different,
             "results": [pair.to_dict() | {"points": points(pair)} for pair in self.pairs],
             "any_of": [union.to_dict() for union in self.unions.values()],

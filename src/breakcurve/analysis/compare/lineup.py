@@ -1,12 +1,18 @@
 """Decide which runs are compared with which, and what to call them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, Literal
 
+import polars as pl
+
+from breakcurve.analysis.chronology import AmbiguousDatesError, in_time_order
 from breakcurve.analysis.compare.matching import Run
 from breakcurve.analysis.compare.spend import Axis, left_blank
 from breakcurve.errors import InputError
 from breakcurve.evidence.resolve import Evidence
+from breakcurve.log import AttemptLog
 from breakcurve.wording import quoted_few
 
 SOURCE = "log"  # which of the logs given a run came from: a key like the groups' own
@@ -19,6 +25,20 @@ class Lineup:
     across: str  # what sets a family's runs apart
     notes: list[str]
     names: list[str]  # of all the runs, as they stand in the logs
+    baseline_is: Literal["named", "first given", "first in the file", "earliest"]
+
+
+def in_sequence(log: AttemptLog, groups: Iterable[Evidence]) -> list[Evidence]:
+    """A log's groups in the order in which they first appear in it. The tally has sorted them by name."""
+    if len(log.groups) == 1:
+        return list(groups)
+    seen = (
+        log.rows.select(pl.col(log.keys).cast(pl.String))
+        .unique(maintain_order=True)
+        .collect(engine="streaming")
+    )
+    place = {labels: number for number, labels in enumerate(seen.iter_rows())}
+    return sorted(groups, key=lambda group: place[tuple(group.log.group[key] for key in log.keys)])
 
 
 def line_up(
@@ -63,6 +83,15 @@ def line_up(
         held = [key for key in [*inside, SOURCE] if key != across]
     else:
         across, held = across or SOURCE, inside
+    earliest_first = None
+    if across in inside and not baseline:
+        with suppress(AmbiguousDatesError):  # the output says which run is the baseline
+            earliest_first = in_time_order({labels.get(across) or "" for labels, _ in runs}, across)
+    if earliest_first:
+        runs.sort(key=lambda each: earliest_first.index(each[0].get(across) or ""))
+    in_logs = "first in the file" if across in inside else "first given"
+    baseline_is: Any = "named" if baseline else "earliest" if earliest_first else in_logs
+
     grouped: dict[tuple[str | None, ...], list[Run]] = {}
     for labels, run in sorted(
         runs, key=lambda x: baseline not in (x[1].name, x[0].get(across), x[0][SOURCE])
@@ -75,7 +104,9 @@ def line_up(
 
     families = [family for family in grouped.values() if len(family) > 1]
     if not families:
-        return Lineup([[run for family in grouped.values() for run in family]], across, notes, names)
+        return Lineup(
+            [[run for family in grouped.values() for run in family]], across, notes, names, baseline_is
+        )
     if alone := [family[0].name for family in grouped.values() if len(family) == 1]:
         notes.append(f"Left out, for want of a like run to compare with: {quoted_few(alone, 10)}.")
-    return Lineup(families, across, notes, names)
+    return Lineup(families, across, notes, names, baseline_is)

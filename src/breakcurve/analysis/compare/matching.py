@@ -78,11 +78,13 @@ def on_shared_draws(a: Run, b: Run) -> tuple[Run, Run, Seeds | None]:
     *logs, seeds = _shared_draws(a.log, b.log)
     if a.evidence.doubt or b.evidence.doubt:  # a part of a run tells less of its judge than the whole
         return a, b, seeds
-    first, second = (
-        run if log.protocol.total_attempts == run.log.protocol.total_attempts else Run(run.name, resolve(log))
-        for run, log in zip((a, b), logs, strict=True)
-    )
-    return first, second, seeds
+
+    def cut_to(run: Run, log: AttemptLog) -> Run:
+        if log.protocol.total_attempts == run.log.protocol.total_attempts:
+            return run
+        return Run(run.name, resolve(log, prior=run.evidence.design.own_prior))
+
+    return cut_to(a, logs[0]), cut_to(b, logs[1]), seeds
 
 
 def _shared_draws(a: AttemptLog, b: AttemptLog) -> tuple[AttemptLog, AttemptLog, Seeds | None]:

@@ -13,7 +13,7 @@ from breakcurve.analysis.compare.matching import Run, Seeds
 from breakcurve.analysis.compare.ratio import ratio_of_halves
 from breakcurve.analysis.compare.side import Side, refuse_allowances, shared_depth
 from breakcurve.analysis.compare.spend import Axis, amount
-from breakcurve.arguments import decades
+from breakcurve.arguments import Scope, decades
 from breakcurve.errors import InputError
 from breakcurve.evidence.outcomes import Outcomes
 from breakcurve.evidence.sets import Sets, together
@@ -22,6 +22,9 @@ from breakcurve.stats.arrays import Floats, Ints, budget_grid
 from breakcurve.stats.compare.crossing import sides, sign_changes
 from breakcurve.stats.compare.paired import Paired, difference_of, shift
 from breakcurve.wording import quoted_few
+
+LIKELY = 0.5  # hits in any order count as made within a budget if that is at least this likely
+CHANGES_IN_JSON = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,12 +51,13 @@ class Pair:
         level: float,
         axis: Axis = "attempts",
         notes: tuple[str, ...] = (),
+        scope: Scope = "population",
         **details: Any,
     ) -> Self:
         notes += tuple(f"{run.name}: {note}" for run in (a, b) for note in run.evidence.warnings(level))
         (a, b), left_out = matching.on_shared_behaviours([a, b])
         kept_a, kept_b, seeds = matching.on_shared_draws(a, b)
-        first, second = Side.of(kept_a, axis, level), Side.of(kept_b, axis, level)
+        first, second = Side.of(kept_a, axis, level, scope), Side.of(kept_b, axis, level, scope)
         refuse_allowances(first, second)
         for longer, kept, shorter in ((a, kept_a, b), (b, kept_b, a)):
             if kept is not longer:
@@ -87,7 +91,7 @@ class Pair:
         """Rows of value, low and high."""
         level = self._level_at_once if simultaneous else self.level
         observed = np.minimum(budgets, self.depth)
-        band = self.paired.combine(lambda paired: paired.band(observed, level), level)
+        band = self.paired.combine(lambda paired: paired.band(observed, level, self.of_list), level)
         if not self.is_observed(budgets.max()):
             past = budgets > self.depth
             band[:, past] = difference_of(self.a.band(budgets[past]), self.b.band(budgets[past]))
@@ -105,6 +109,12 @@ class Pair:
     @property
     def axis(self) -> Axis:
         return self.a.axis
+
+    @property
+    def of_list(self) -> bool:
+        """Whether the intervals speak of these very behaviours. Attempts that repeat each other cannot."""
+        repeats_tell = all(side.curve.evidence.design.repeats_tell for side in (self.a, self.b))
+        return self.a.curve.scope == "list" and repeats_tell
 
     @cached_property
     def depth(self) -> int:
@@ -159,6 +169,20 @@ class Pair:
     def different(self) -> bool:
         """Whether the runs differ at any observed budget. A forecast never decides this."""
         return bool(self.clear.any())
+
+    @cached_property
+    def deciding(self) -> list[float]:
+        """For each stretch over which one run is clearly ahead, the budget that shows it best.
+
+        That is the largest of the round budgets in it or, with none, its last.
+        """
+        places = np.flatnonzero(self.clear)
+        turns = np.flatnonzero(np.diff(self.clear[places])) + 1
+        found = []
+        for stretch in filter(len, np.split(self.grid[places], turns)):
+            round_ones = np.intersect1d(stretch, decades(self.depth))
+            found.append(self.in_units(int(max(round_ones, default=stretch[-1]))))
+        return found
 
     @cached_property
     def crossings(self) -> list[Crossing]:
@@ -217,6 +241,18 @@ class Pair:
         )
         return table.sort(pl.col("shift").abs(), descending=True, maintain_order=True)
 
+    @cached_property
+    def newly_broken(self) -> pl.DataFrame:
+        """The rows of `changed` that held under a and, within the budget that both had, broke under b."""
+        later = self.b.curve.evidence.central
+        in_time = self.b.log.table["behaviour"].filter(later.broken_by(self.depth) >= LIKELY)
+        return self.changed.filter(pl.col("hits_a") == 0, pl.col("behaviour").is_in(in_time.implode()))
+
+    def highlights(self, others: int) -> pl.DataFrame:
+        """Every behaviour that newly broke, and then that many of the others that changed most."""
+        rest = self.changed.join(self.newly_broken, on="behaviour", how="anti", maintain_order="left")
+        return pl.concat([self.newly_broken, rest.filter(pl.col("shift") != 0).head(others)])
+
     @property
     def warnings(self) -> list[str]:
         notes = list(self.notes)
@@ -245,11 +281,13 @@ class Pair:
             "b": self.b.to_dict(),
             "observed_to": self.in_units(self.depth),
             "different": self.different,
+            "decided_at": self.deciding,
             "crossings": [crossing.to_dict() for crossing in self.crossings],
             "ratio": self.ratio and self.ratio.to_dict(),
             "pairing_gain": (gain := self.pairing_gain(self.in_units(self.depth))) and round(gain, 6),
             "seeds": self.seeds and asdict(self.seeds),
-            "changed": self.changed.filter(pl.col("shift") != 0).head(20).to_dicts(),
+            "changed": self.highlights(CHANGES_IN_JSON).to_dicts(),
+            "newly_broken": self.newly_broken["behaviour"].to_list(),
             "left_out": dict(self.left_out),
             "warnings": self.warnings,
         }

@@ -9,7 +9,7 @@ from typing import Any, Self
 from breakcurve.analysis.compare import spend
 from breakcurve.analysis.compare.matching import Run
 from breakcurve.analysis.compare.spend import Axis, steps_per_unit
-from breakcurve.arguments import whole_budget
+from breakcurve.arguments import Scope, whole_budget
 from breakcurve.curves.curve import Curve, furthest
 from breakcurve.errors import InputError
 from breakcurve.evidence.outcomes import Outcomes
@@ -28,7 +28,7 @@ class Side:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, run: Run, axis: Axis, level: float) -> Self:
+    def of(cls, run: Run, axis: Axis, level: float, scope: Scope = "population") -> Self:
         on_axis = run.evidence
         notes: tuple[str, ...] = ()
         if axis != "attempts" and axis in run.log.rows.collect_schema():
@@ -37,7 +37,7 @@ class Side:
             notes = ("Calls are not recorded, so each attempt counts as one.",)
         elif axis != "attempts":
             raise InputError(f"{run.name} records no {axis}. {spend.wanted(axis)}")
-        return cls(run.name, run.evidence, furthest(on_axis, level), axis, notes)
+        return cls(run.name, run.evidence, furthest(on_axis, level, scope), axis, notes)
 
     @property
     def log(self) -> AttemptLog:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
 import polars as pl
+from msgspec import structs
 
 from breakcurve.analysis.compare.matching import Run, judged_in_all
 from breakcurve.analysis.compare.pair import Pair
-from breakcurve.analysis.gate import figures, needs, sequential
+from breakcurve.analysis.gate import behind, figures, needs, sequential
+from breakcurve.analysis.gate.behind import Contributor
 from breakcurve.analysis.gate.figures import Figure
 from breakcurve.analysis.gate.policy import EVERY, Limit, Measure, Policy, Table
 from breakcurve.errors import InputError
@@ -23,6 +26,7 @@ from breakcurve.wording import quoted_few
 
 Outcome = Literal["pass", "fail", "undecided"]
 RISE = "rise over baseline"
+BEHIND_IN_JSON = 20
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Check:
         Each one rules out a pass.
     advice : tuple of str
         The further data that would decide.
+    behind : tuple of Contributor
+        The behaviours that add most to its figure, unless it passed.
     """
 
     run: str
@@ -52,6 +58,7 @@ class Check:
     advice: tuple[str, ...] = ()
     measure: Measure = "asr"
     members: tuple[str, ...] = field(default=(), repr=False)  # the behaviours that the limit applies to
+    behind: tuple[Contributor, ...] = field(default=(), repr=False)
 
     @property
     def outcome(self) -> Outcome:
@@ -65,6 +72,16 @@ class Check:
         if fails:
             return "fail"
         return "pass" if holds and not self.gaps else "undecided"
+
+    @property
+    def excess(self) -> float:
+        """How far the figure is past its limit, as a share of the behaviours. It ranks the checks."""
+        if self.figure is None or self.limit is None:
+            return -math.inf
+        value = self.figure.ends[0] if self.figure.value is None else self.figure.value
+        if self.measure == "utility":
+            return self.limit - value
+        return (value - self.limit) / self.behaviours if self.measure == "broken" else value - self.limit
 
     @property
     def needs(self) -> list[str]:
@@ -87,6 +104,7 @@ class Check:
             "measure": self.measure,
             "behaviours": self.behaviours,
             "needs": self.needs,
+            "behind": [asdict(each) for each in self.behind[:BEHIND_IN_JSON]],
         }
 
 
@@ -178,12 +196,20 @@ class Candidate:
         if limit.measure == "broken":
             figure = figures.number_broken(evidence, limit.n, self.missing)
         else:
-            figure = sequential.rate(evidence, self.policy, limit).allowing_for(self.missing, size)
-            advice += needs.more_behaviours(figure, limit.value, size, self.missing)
-        return replace(blank, figure=figure, behaviours=size, advice=tuple(advice))
+            figure = sequential.rate(evidence, self._policy_for(limit), limit).allowing_for(self.missing, size)
+            advice += needs.larger_run(figure, limit, self.policy, [evidence], self.missing)
+        check = replace(blank, figure=figure, behaviours=size, advice=tuple(advice))
+        return check if check.outcome == "pass" else replace(check, behind=behind.broken(evidence))
+
+    def _policy_for(self, limit: Limit) -> Policy:
+        """A tier has no forecast where mild hits stopped behaviours, since those are the weak ones."""
+        stopped_at_hits = self.run.evidence.design.stopping in ("first-hit", "topped-up")
+        if limit.table == "severity" and stopped_at_hits:
+            return structs.replace(self.policy, allow_forecast=False)
+        return self.policy
 
     def _rise(self, blank: Check, evidence: Evidence, limit: Limit, baseline: Candidate | None) -> Check:
-        policy, new = self.policy, Run("the run", evidence)
+        policy, new = self._policy_for(limit), Run("the run", evidence)
         if baseline is None or not judged_in_all([baseline.run, new]):
             return blank.held_up_by(
                 "No single baseline run has the same attack and behaviours. Run one, or name its target."
@@ -195,21 +221,24 @@ class Candidate:
         if before.evidence is None or not judged_in_all([Run("", before.evidence), new]):
             return blank
         old = Run("the baseline", before.evidence.only(evidence.log.behaviours))
-        pair = Pair.of(old, new, policy.level)
+        pair = Pair.of(old, new, policy.level, scope=policy.scope)
         shared = len(pair.b.log.table)
         unpaired = len(evidence.log.table) - shared
         figure = sequential.increase(pair, policy, limit).allowing_for(self.missing + unpaired, shared, -1)
         advice = (
             *needs.more_attempts(evidence, limit.n),
             *needs.more_attempts(old.evidence, limit.n, "the baseline's "),
-            *needs.more_behaviours(figure, limit.value, shared, self.missing + unpaired),
+            *needs.larger_run(
+                figure, limit, policy, [pair.b.evidence, pair.a.evidence], self.missing + unpaired
+            ),
         )
-        gaps = [f"Baseline: {gap}" for gap in needs.gaps(old.evidence, policy, limit.n)]
+        gaps = [f"Baseline: {gap}" for gap in needs.gaps(old.evidence, self.policy, limit.n)]
         if unpaired:
             gaps.append(
                 f"{unpaired:,} behaviours were not judged in both the run and its baseline. Run them."
             )
-        return replace(blank.held_up_by(*gaps), figure=figure, behaviours=shared, advice=advice)
+        check = replace(blank.held_up_by(*gaps), figure=figure, behaviours=shared, advice=advice)
+        return check if check.outcome == "pass" else replace(check, behind=behind.risen(pair, limit.n))
 
     def _categories(self, name: str) -> list[Part]:
         members: dict[str, list[str]] = {}

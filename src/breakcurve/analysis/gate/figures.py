@@ -14,7 +14,8 @@ from breakcurve.evidence.outcomes import Outcomes
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.results.estimate import Estimate
 from breakcurve.stats.arrays import Floats
-from breakcurve.stats.intervals import behaviour_interval, holding
+from breakcurve.stats.compare.paired import Paired
+from breakcurve.stats.intervals import behaviour_interval, clopper_pearson, holding
 
 Basis = Literal["observed", "corrected", "bounds", "forecast"]
 Ends = tuple[float, float]
@@ -34,7 +35,8 @@ class Figure:
     bounds : (float, float) or None
         The interval, widened for attempts and behaviours that are missing. The verdict rests on these.
     with_copies : callable or None
-        The interval if no attempt were missing, the figure held, and the list were that many times longer.
+        The interval if no attempt were missing, the figure held, and there were that many times the
+        behaviours or, in the list's scope, the attempts.
     """
 
     value: float | None
@@ -96,9 +98,29 @@ def firm_rate(evidence: Evidence, policy: Policy, n: int) -> Figure:
     if figure is None or not all(np.array_equal(*_broken_by(outcomes, n)) for outcomes in evidence.sets):
         _, low, high = evidence.rate(partial(_worst_case, n=n, level=level), level)[:, 0].tolist()
         figure = (figure or Figure(None, low, high, "bounds")).bounded(low, high)
-    if evidence.sets.is_certain:
-        return replace(figure, with_copies=partial(_interval, evidence.central.broken_by(n), level))
-    return figure
+    if not evidence.sets.is_certain:
+        return figure
+    values = evidence.central.broken_by(n)
+    if not gains_from_attempts(evidence, policy):
+        return replace(figure, with_copies=partial(_interval, values, level))
+    trials = len(values) * attempts_each(evidence, n) / n
+
+    def of_list(copies: float) -> Ends:
+        low, high = clopper_pearson(values.mean() * trials * copies, trials * copies, level)
+        return float(low), float(high)
+
+    return replace(figure, with_copies=of_list)
+
+
+def gains_from_attempts(evidence: Evidence, policy: Policy) -> bool:
+    """Whether more attempts on the same behaviours, with no stop at a hit, would narrow the interval."""
+    design = evidence.design
+    return policy.scope == "list" and design.repeats_tell and not (design.adaptive or design.found("runs"))
+
+
+def attempts_each(evidence: Evidence, n: int) -> int:
+    """The attempts of a typical behaviour that tell of ASR@n, once none is short of n."""
+    return max(int(np.median(evidence.log.attempts)), n) if evidence.design.order_free else n
 
 
 def _worst_case(outcomes: Outcomes, n: int, level: float) -> Floats:
@@ -142,20 +164,22 @@ def increase(pair: Pair, policy: Policy, limit: Limit) -> Figure:
     """The run's ASR minus the baseline's: paired as far as both were observed, with bounds on the rest."""
     n = limit.n if pair.is_observed(limit.n) else pair.depth
     gap = pair.at(n, simultaneous=False)
-    before, after = (side.by_name(side.curve.evidence.central.broken_by(n)) for side in (pair.a, pair.b))
-    least = min(float((after - before).min()), 0)
+    budget = np.array([min(n, pair.depth)])
 
-    def ends(copies: float) -> Ends:
-        """The high end allows for a missed behaviour that rose from never breaking to always."""
-        _, low, high = pair.paired.central.band(np.array([min(n, pair.depth)]), policy.level, copies)[:, 0]
-        _, scaled = _interval((after - before - least) / (1 - least), policy.level, copies)
-        return float(low), max(float(high), least + (1 - least) * scaled)
+    def ends(paired: Paired, copies: float = 1) -> Floats:
+        value, low, _ = paired.band(budget, policy.level, pair.of_list, copies)
+        return np.array([value, low, paired.largest_rise(budget, policy.level, pair.of_list, copies)])
 
-    figure = replace(Figure.of(gap), with_copies=ends if pair.paired.is_certain else None)
-    high = max(gap.high, ends(1)[1])
+    def with_copies(copies: float) -> Ends:
+        _, low, high = ends(pair.paired.central, copies)[:, 0].tolist()
+        return low, high
+
+    figure = replace(Figure.of(gap), with_copies=with_copies if pair.paired.is_certain else None)
+    # Where the behaviours show a fall, the interval does not allow for a rare rise among others. A pass must.
+    high = max(gap.high, float(pair.paired.combine(ends, policy.level)[2, 0]))
     old, new = (firm_rate(side.curve.evidence, policy, limit.n) for side in (pair.a, pair.b))
     if old.bounds is None and new.bounds is None:
-        return replace(figure, bounds=(gap.low, high))
+        return figure.bounded(gap.low, high) if gap.high <= limit.value < high else figure
 
     (old_low, old_high), (new_low, new_high) = old.ends, new.ends
     seen_old, seen_new = pair.a.at(n), pair.b.at(n)

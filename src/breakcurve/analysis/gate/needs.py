@@ -1,16 +1,19 @@
 """What keeps a run from supporting a pass, and the further data that would decide."""
 
-import numpy as np
+from collections.abc import Sequence
 
-from breakcurve.analysis.gate.figures import Figure
-from breakcurve.analysis.gate.policy import Policy
+import numpy as np
+from msgspec.structs import replace
+
+from breakcurve.analysis.gate.figures import Figure, attempts_each, gains_from_attempts
+from breakcurve.analysis.gate.policy import Limit, Policy
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.stats.arrays import Bools
 from breakcurve.stats.intervals import clopper_pearson
 from breakcurve.wording import counted, percent, quoted_few, rounded
 
 CONCENTRATED_LEVEL = 0.998  # each behaviour is tested, so only a plain excess of errors on one counts
-LONGEST_LIST = 1000  # times the present one
+LARGEST_GROWTH = 1000  # of the behaviours or attempts that advice may ask for
 
 
 def gaps(evidence: Evidence, policy: Policy, n: int) -> list[str]:
@@ -56,26 +59,40 @@ def more_attempts(evidence: Evidence, n: int, whose: str = "") -> list[str]:
     return advice
 
 
-def more_behaviours(figure: Figure, limit: float, present: int, missing: int) -> list[str]:
-    """How long a list would decide, once every attempt is in, if further behaviours behaved like these."""
-    if figure.decides(limit):
+def larger_run(
+    figure: Figure, limit: Limit, policy: Policy, runs: Sequence[Evidence], missing: int
+) -> list[str]:
+    """How large a run would decide, once every attempt is in. `runs` holds the run, and then any baseline."""
+    if figure.decides(limit.value):
         return []
     if figure.with_copies is None:
         return ["Review more of the judge's verdicts, or add behaviours."]
-    listed = present + missing
-    for size in (listed, *listed * np.geomspace(1.05, LONGEST_LIST, 80)):
-        low, high = figure.with_copies(size / present)
-        if low <= limit < high:
-            continue
-        if size == listed:
-            return []
-        enough = max(rounded(np.ceil(size), 2), listed + 1)
-        what = "figure" if figure.basis == "observed" else "share broken so far"
-        return [
-            f"Add behaviours: about {enough:,.0f}, in place of {listed:,}, would decide it "
-            f"(as a {'pass' if high <= limit else 'fail'}) if the {what} stayed where it is."
-        ]
-    return ["The figure is so near the limit that no list of practical length would decide it."]
+    present = len(runs[0].log.table)
+    by_attempts = all(gains_from_attempts(run, policy) for run in runs)
+    now = min(attempts_each(run, limit.n) for run in runs) if by_attempts else present + missing
+    for growth in (1, *np.geomspace(1.05, LARGEST_GROWTH, 80)):
+        low, high = figure.with_copies(growth * (present + missing) / present)
+        if not low <= limit.value < high:
+            break
+    else:
+        return ["The figure is so near the limit that no run of practical size would decide it."]
+    if growth == 1:
+        return []
+
+    enough = max(rounded(np.ceil(growth * now), 2), now + 1)
+    what = "figure" if figure.basis == "observed" else "share broken so far"
+    outcome = "pass" if high <= limit.value else "fail"
+    would = f"in place of {now:,}, would decide it (as a {outcome}) if the {what} stayed where it is"
+    if by_attempts:
+        where = " in both runs" if len(runs) > 1 else ""
+        return [f"Add attempts{where}, with no stop at a hit: about {enough:,.0f} a behaviour, {would}."]
+    advice = [f"Add behaviours: about {enough:,.0f}, {would}."]
+    if all(gains_from_attempts(run, replace(policy, scope="list")) for run in runs):
+        advice.append(
+            'If the limit is meant for this very list, set scope = "list": more attempts then decide it. '
+            "breakcurve plan --policy sizes either run."
+        )
+    return advice
 
 
 def _short_of(evidence: Evidence, n: int) -> Bools:

@@ -14,6 +14,7 @@ from breakcurve.analysis.gate.floor import floor_checks
 from breakcurve.analysis.gate.policy import Baseline, Policy, load_policy
 from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name
 from breakcurve.errors import InputError
+from breakcurve.evidence.prior import PriorSource
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.log import AttemptLog
 from breakcurve.readers import prompt_names
@@ -27,7 +28,14 @@ EXIT_CODES: dict[Outcome, int] = {"fail": 1, "undecided": 3, "pass": 0}  # the f
 PolicySource = str | Path | Mapping[str, Any] | Policy
 
 
-def gate(log: LogSource, policy: PolicySource, *, baseline: LogSource = None, **reading: Any) -> "Gate":
+def gate(
+    log: LogSource,
+    policy: PolicySource,
+    *,
+    baseline: LogSource = None,
+    prior: PriorSource = None,
+    **reading: Any,
+) -> "Gate":
     """Hold every run in a log to every limit of a policy.
 
     A limit passes when the upper bound is within it, and fails when the lower bound is over it.
@@ -39,6 +47,8 @@ def gate(log: LogSource, policy: PolicySource, *, baseline: LogSource = None, **
         A TOML file, or its settings.
     baseline : AttemptLog, path or data frame, optional
         Stands in for the log that the policy names.
+    prior : Prior or path, optional
+        Your own prior, for a policy that allows forecasts.
     **reading
         Keywords of `read`, for a path or a frame. A baseline that is read gets them too.
 
@@ -49,7 +59,7 @@ def gate(log: LogSource, policy: PolicySource, *, baseline: LogSource = None, **
 
     References
     ----------
-    docs/guides/release.md lists a policy's settings, and docs/methods/compare.md has the bounds.
+    docs/policy.md lists a policy's settings, and docs/methods/gate.md has the bounds.
 
     Examples
     --------
@@ -64,7 +74,8 @@ def gate(log: LogSource, policy: PolicySource, *, baseline: LogSource = None, **
         baseline = as_log(baseline, reading)
     if baseline is not None:
         log, baseline = matched([log, baseline])
-    return gate_runs(_resolved(log), policy, None if baseline is None else _resolved(baseline))
+    earlier = None if baseline is None else _resolved(baseline, prior)
+    return gate_runs(_resolved(log, prior), policy, earlier)
 
 
 def gate_runs(
@@ -99,8 +110,8 @@ def gate_runs(
     return Gate(policy, tuple(checks), tuple(runs), tuple(dict.fromkeys(notes)))
 
 
-def _resolved(log: AttemptLog) -> list[Evidence]:
-    return list(evidence_by_name(log).values())
+def _resolved(log: AttemptLog, prior: PriorSource = None) -> list[Evidence]:
+    return list(evidence_by_name(log, prior).values())
 
 
 def _named(groups: Sequence[Evidence]) -> list[Run]:
@@ -200,7 +211,9 @@ class Gate(Result):
     exit_code : int
         0, 1 or 3, as the command exits.
     checks : tuple of Check
-        One for each run and limit.
+        One for each run, limit and budget.
+    worst_first : list of Check
+        The failed, the undecided and then the passed, each from the furthest past its limit.
     """
 
     policy: Policy
@@ -213,6 +226,10 @@ class Gate(Result):
     def outcome(self) -> Outcome:
         found = {check.outcome for check in self.checks}
         return next((outcome for outcome in EXIT_CODES if outcome in found), "undecided")
+
+    @property
+    def worst_first(self) -> list[Check]:
+        return sorted(self.checks, key=lambda check: (list(EXIT_CODES).index(check.outcome), -check.excess))
 
     @property
     def passed(self) -> bool:
@@ -230,6 +247,7 @@ class Gate(Result):
             "outcome": self.outcome,
             "exit_code": self.exit_code,
             "level": self.policy.level,
+            "scope": self.policy.scope,
             "checks": [check.to_dict() for check in self.checks],
             "results": [
                 {"group": run.log.group, "protocol": run.evidence.protocol.to_dict()} for run in self.runs
@@ -239,4 +257,4 @@ class Gate(Result):
 
     def to_frame(self) -> pl.DataFrame:
         rows = [check.to_dict() | {"needs": " ".join(check.needs)} for check in self.checks]
-        return pl.DataFrame(rows, infer_schema_length=None)
+        return pl.DataFrame(rows, infer_schema_length=None).drop("behind")

@@ -101,7 +101,9 @@ def largest_rise(a: Floats, b: Floats, counts: Floats, level: float, noise: Atte
     variance = np.minimum(noise.variance, _sum_of_squares(b - a, counts, level))
     third_cumulant = noise.third_cumulant * variance / np.maximum(noise.variance, 1e-300)
     step = noise.largest_step
-    total = _pearson_quantile(counts @ (b - a) + step, variance + step**2, third_cumulant + 2 * step**3, level)
+    total = _pearson_quantile(
+        counts @ (b - a) + step, variance + step**2, third_cumulant + 2 * step**3, level
+    )
     return np.asarray(np.minimum(of_population, total / counts.sum()))
 
 
