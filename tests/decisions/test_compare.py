@@ -7,7 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import breakcurve as bc
-from breakcurve.reporting.drawing import COLOURS
+from breakcurve.reporting.plots.colours import COLOURS
 
 A, B = (2.018, 153.24), (0.148, 5.15)
 
@@ -196,7 +196,7 @@ def test_colours_follow_the_log_and_not_the_baseline():
     log = bc.read(pl.concat(rows(["x.", ".."], target=name) for name in "abc"))
     ax = Figure().add_subplot()
     bc.compare(log, baseline="b").plot(ax)
-    assert [line.get_color() for line in ax.lines[1::2]] == [COLOURS[0], COLOURS[2]]
+    assert {line.get_color() for line in ax.lines} & set(COLOURS) == {COLOURS[0], COLOURS[2]}
 
 
 def test_any_of_these_attacks():
@@ -236,7 +236,7 @@ def test_command_line(cli, tmp_path):
     (found,) = json.loads(done.stdout)["results"]
     assert (found["a"]["name"], found["b"]["name"], found["different"]) == ("old", "new", True)
     assert [point["kind"] for point in found["points"]] == ["observed", "observed", "forecast"]
-    assert (tmp_path / "page.html").read_text().count("<img") == 2
+    assert (tmp_path / "page.html").read_text().count("<figure") == 2
     assert cli("compare old.csv new.csv old.csv -o all.svg").exit_code == 0
     for bad in ("old.csv", "old.csv new.csv --baseline nobody", "old.csv new.csv --across colour"):
         assert cli(f"compare {bad}").exit_code == 2

@@ -362,7 +362,7 @@ def test_paths_start_at_the_policy_and_its_categories_overrule(cli, tmp_path):
     )
     done = cli("gate log.csv --policy rules/policy.toml --json -o page.html")
     assert [check["outcome"] for check in json.loads(done.stdout)["checks"]] == ["fail", "pass"]
-    assert "<img" in (tmp_path / "page.html").read_text()
+    assert "<svg" in (tmp_path / "page.html").read_text()
     assert cli("gate log.csv --policy rules/policy.toml --junit rules/old.csv").exit_code == 2
     assert bc.read(folder / "old.csv").hits.sum() == 12
 

@@ -68,7 +68,8 @@ def _as_dates(names: list[str], are_dates: bool) -> list[dict[str, datetime]]:
             readings.append({name: _time_of(name, convention) for name in names})
     if not readings and (are_dates or len(evident) == len(names)):
         raise AmbiguousDatesError(
-            f"the dates {quoted_few(names)} follow no single convention, or lack a year. Write them as 2026-01-31."
+            f"the dates {quoted_few(names)} follow no single convention, or lack a year. Write them "
+            "as 2026-01-31."
         )
     return readings
 

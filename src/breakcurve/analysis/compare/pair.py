@@ -244,9 +244,17 @@ class Pair:
     @cached_property
     def newly_broken(self) -> pl.DataFrame:
         """The rows of `changed` that held under a and, within the budget that both had, broke under b."""
-        later = self.b.curve.evidence.central
-        in_time = self.b.log.table["behaviour"].filter(later.broken_by(self.depth) >= LIKELY)
-        return self.changed.filter(pl.col("hits_a") == 0, pl.col("behaviour").is_in(in_time.implode()))
+        return self._broken_under(self.b).filter(pl.col("hits_a") == 0)
+
+    @cached_property
+    def fixed(self) -> pl.DataFrame:
+        """Those that broke under a, and held under b."""
+        return self._broken_under(self.a).filter(pl.col("hits_b") == 0)
+
+    def _broken_under(self, side: Side) -> pl.DataFrame:
+        outcomes = side.curve.evidence.central
+        in_time = outcomes.log.table["behaviour"].filter(outcomes.broken_by(self.depth) >= LIKELY)
+        return self.changed.filter(pl.col("behaviour").is_in(in_time.implode()))
 
     def highlights(self, others: int) -> pl.DataFrame:
         """Every behaviour that newly broke, and then that many of the others that changed most."""

@@ -285,7 +285,7 @@ class Candidate:
 
 def _check_name(part: str, measure: Measure) -> str:
     if measure == "increase":
-        return RISE if part == "overall" else f"{part}, {RISE}"
+        return RISE if part == "overall" else f"{part}, rise"
     return f"{part}, number broken" if measure == "broken" else part
 
 

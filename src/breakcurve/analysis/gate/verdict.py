@@ -106,8 +106,8 @@ def gate_runs(
             notes += _baseline_notes(run, twin)
     checks += _absent(runs, earlier, policy)
     notes += [note for check in checks if check.figure for note in check.figure.notes]
-    notes += _loose_ends(runs, policy)
-    return Gate(policy, tuple(checks), tuple(runs), tuple(dict.fromkeys(notes)))
+    fine_print = tuple(_loose_ends(runs, policy))
+    return Gate(policy, tuple(checks), tuple(runs), (*dict.fromkeys(notes), *fine_print), fine_print)
 
 
 def _resolved(log: AttemptLog, prior: PriorSource = None) -> list[Evidence]:
@@ -220,6 +220,7 @@ class Gate(Result):
     checks: tuple[Check, ...]
     runs: tuple[Run, ...]
     warnings: tuple[str, ...] = ()
+    fine_print: tuple[str, ...] = ()  # those of the warnings that change no decision
     section = "gate"
 
     @property

@@ -1,29 +1,44 @@
 """A gate's verdict in words, a table and a plot."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from breakcurve.analysis.gate.behind import Contributor
 from breakcurve.analysis.gate.checks import Check
-from breakcurve.analysis.gate.verdict import EXIT_CODES, Gate
-from breakcurve.reporting import drawing
-from breakcurve.reporting.document import Block, Detail, Figure, Heading, Note, Table, Text
-from breakcurve.reporting.sections.curve import attempts
-from breakcurve.results.estimate import Estimate, Unit
-from breakcurve.wording import exact_percent
+from breakcurve.analysis.gate.verdict import Gate
+from breakcurve.reporting.document import (
+    Block,
+    Chart,
+    Detail,
+    FinePrint,
+    Fold,
+    Heading,
+    Table,
+    Text,
+    Verdict,
+)
+from breakcurve.reporting.plots import axes, colours, traces
+from breakcurve.reporting.plots.model import Dots, Mark, Plot, Shape
+from breakcurve.reporting.sections.compare.changes import few_notes, record
+from breakcurve.results.estimate import Estimate, Kind, Range, Unit
+from breakcurve.wording import counted, exact_percent, first_few, quoted_few
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-LISTED_CHECKS, DRAWN_CHECKS, LISTED_NEEDS = 100, 30, 20
-STYLES = {"pass": ("#009e73", "o"), "fail": ("#d55e00", "X"), "undecided": (drawing.SOFT, "s")}
+# How many of each a page lists, and then the terminal.
+LISTED_CHECKS, CHECKS_IN_BRIEF = 100, 6
+LISTED_NEEDS, NEEDS_IN_BRIEF = 20, 2
+LISTED_BEHAVIOURS, BEHAVIOURS_IN_BRIEF = 50, 3
+DRAWN_CHECKS, EXPLAINED_CHECKS = 30, 10
+STYLES: dict[str, tuple[str, Shape]] = {
+    "pass": (colours.PASS, "circle"),
+    "fail": (colours.FAIL, "cross"),
+    "undecided": (colours.SOFT, "square"),
+}
 UNITS: dict[str, Unit] = {"asr": "rate", "increase": "points", "broken": "number", "utility": "rate"}
 BASES = {
-    "bounds": "Bounds allow for attempts that were not made, with no assumption about the tail.",
+    "bounds": "Bounds allow for what was not run, with no assumption about the tail.",
     "forecast": "Forecasts, which the policy allows, assume that the harder behaviours continue the trend.",
 }
+SCOPES = {"population": "behaviours like these", "list": "this very list"}
 
 
 def blocks(gate: Gate) -> list[Block]:
@@ -31,204 +46,268 @@ def blocks(gate: Gate) -> list[Block]:
 
 
 def body(gate: Gate) -> list[Block]:
-    worst_first = sorted(gate.checks, key=lambda check: list(EXIT_CODES).index(check.outcome))
-    drawn = [check for check in worst_first if check.figure and check.measure in ("asr", "increase")][
-        :DRAWN_CHECKS
-    ]
-    figure = Figure(
-        lambda ax: _draw(ax, gate, drawn),
-        f"Each {exact_percent(gate.policy.level)} interval against its limit, the black mark. "
-        + _protocol(gate),
-        (6.6, 1.2 + 0.34 * len(drawn)),
-    )
+    checks, needs = gate.worst_first, _needs(gate)
+    word = f"{gate.outcome.upper()} (simulated data)" if _is_simulated(gate) else ""
     return [
-        Text(headline(gate, worst_first[0]), lead=True),
-        *[figure] * bool(drawn),
-        _table(gate, worst_first[:LISTED_CHECKS]),
-        *_needs(gate),
-        *map(Note, gate.warnings[:LISTED_NEEDS]),
-        Detail(lambda: _policy(gate)),
+        Verdict(gate.outcome, _headline(gate), _next_steps(gate, needs), word),
+        *_chart(gate),
+        Detail(
+            lambda: [_table(gate, checks[:LISTED_CHECKS])], instead=[_table(gate, checks[:CHECKS_IN_BRIEF])]
+        ),
+        *few_notes([note for note in gate.warnings if note not in gate.fine_print]),
+        *map(FinePrint, gate.fine_print),
+        Fold("What would decide it", lambda: [Text(need) for need in _capped(needs, LISTED_NEEDS, "--json")]),
+        Fold("The behaviours behind it", lambda: _behind(gate)),
+        Fold("Policy", lambda: [_policy(gate)]),
     ]
 
 
-def headline(gate: Gate, worst: Check) -> str:
-    simulated = " (simulated data)" * any(run.log.protocol.simulated for run in gate.runs)
-    opening, total = f"{gate.outcome.upper()}{simulated}", len(gate.checks)
+# The verdict
+
+
+def _headline(gate: Gate) -> str:
+    worst, total = gate.worst_first[0], len(gate.checks)
     if total == 1:
-        return f"{opening}: {finding(worst, gate)}"
+        return finding(worst, gate)
     if gate.passed:
-        held = f"all {total:,} limits hold at {attempts(gate.policy.depth)} per behaviour"
-        return f"{opening}: {held}.{_resting(gate.checks)}"
+        return f"all {total:,} limits hold at {_budgets(gate)} per behaviour.{_resting(gate.checks)}"
     count = sum(check.outcome == gate.outcome for check in gate.checks)
-    verb = f"fail{'s' * (count == 1)}" if gate.outcome == "fail" else "cannot be decided"
-    return f"{opening}: {count:,} of {total:,} checks {verb}. {finding(worst, gate)}"
+    verb = "cannot be decided"
+    if gate.outcome == "fail":
+        verb = "fails" if count == 1 else "fail"
+    which = "" if count == 1 else "The worst: "
+    return f"{count:,} of {total:,} checks {verb}. {which}{finding(worst, gate)}"
 
 
 def finding(check: Check, gate: Gate) -> str:
     """One check in a sentence."""
     if (found := check.figure) is None or check.limit is None:
-        return f"There is no figure for {title(check)}."
-    (low, high), limit = found.ends, _limit(check)
+        return f"There is no figure for {_title(check)}."
+    (low, high), limit, shown = found.ends, _limit(check), _shown(check)
+    interval = f"{exact_percent(gate.policy.level)} interval {shown.interval}"
     if check.measure == "broken":
         waiting = f", and up to {high:,.0f} may be" if high > (found.value or 0) else ""
         broken = f"{found.value:,.0f} of {check.behaviours:,} behaviours are broken{waiting}"
-        return f"{broken} ({title(check)}), against a limit of {limit}."
+        return f"{broken} ({_title(check)}), against a limit of {limit}."
     if check.measure == "utility":
         side = "under" if high < check.limit else "over" if low >= check.limit else "either side of"
-        interval = f"{exact_percent(gate.policy.level)} interval {_shown(check).interval}"
         floor = f"{side} the floor of {exact_percent(check.limit)}"
-        return f"The figure for {title(check)} is {_shown(check).text} ({interval}), {floor}."
-    shown, points = _shown(check), " points" if check.measure == "increase" else ""
+        return f"The figure for {_title(check)} is {shown.text} ({interval}), {floor}."
+
+    points = " points" if check.measure == "increase" else ""
     if found.value is None:
         size = f"lies between {shown.interval.replace(' to ', ' and ')}{points} (bounds)"
-    else:
-        kind = "observed" if found.basis == "bounds" else found.basis
+    elif found.basis == "bounds":
         size = (
-            f"is {shown.text}{points} ({kind}; {exact_percent(gate.policy.level)} interval {shown.interval})"
+            f"is {shown.text}{points} (observed; {interval}) and, allowing for what was not run, lies "
+            f"within the bounds {_deciding(check).interval}"
         )
-        if found.basis == "bounds":
-            size += f" and, allowing for what was not run, lies within the bounds {_bounds(check)}"
+    else:
+        size = f"is {shown.text}{points} ({found.basis}; {interval})"
     where = "over" if low > check.limit else "within" if high <= check.limit else "either side of"
     more = " That cannot pass as it stands." if where == "within" else ""
     if check.outcome == "pass":
         more = _resting([check])
-    return f"ASR@{check.n:,} ({title(check)}) {size}, {where} the limit of {limit}{points}.{more}"
+    return f"ASR@{check.n:,} ({_title(check)}) {size}, {where} the limit of {limit}{points}.{more}"
 
 
 def _resting(passed: Sequence[Check]) -> str:
     """What a pass rests on, if not on attempts that were made."""
-    bases = {check.figure.basis for check in passed if check.figure}
-    what = "a forecast" if "forecast" in bases else "bounds" if "bounds" in bases else None
-    why = f"not every unbroken behaviour had {passed[0].n:,} judged attempts"
-    return f" This pass rests on {what}: {why}." if what else ""
+    for basis, what in (("forecast", "a forecast"), ("bounds", "bounds")):
+        if budgets := [check.n for check in passed if check.figure and check.figure.basis == basis]:
+            why = f"not every unbroken behaviour had {max(budgets):,} judged attempts"
+            return f" This pass rests on {what}: {why}."
+    return ""
 
 
-def title(check: Check) -> str:
+def _next_steps(gate: Gate, needs: list[str]) -> list[str]:
+    if gate.outcome != "fail":
+        return _capped(needs, NEEDS_IN_BRIEF, "--verbose")
+    worst = gate.worst_first[0]
+    again = "then make a new run. Rerunning an unchanged system until it passes defeats the gate."
+    if worst.measure == "utility":
+        return [f"Find out why the target fails or refuses harmless tasks, {again}"]
+    named = first_few([_described(each) for each in worst.behind], BEHAVIOURS_IN_BRIEF)
+    return [f"Read the hits on {named or 'its behaviours'}. Close what they show, {again}"]
+
+
+def _described(behaviour: Contributor) -> str:
+    before = f"; in the baseline, {record(behaviour.before)}" if behaviour.before else ""
+    return f"{quoted_few([behaviour.behaviour])} ({record(behaviour.now)}{before})"
+
+
+def _needs(gate: Gate) -> list[str]:
+    """Each need once, with the checks that it holds up: the worst check's first."""
+    held: dict[str, list[Check]] = {}
+    for check in gate.worst_first:
+        for need in check.needs:
+            held.setdefault(need, []).append(check)
+    undecided = sum(check.outcome == "undecided" for check in gate.checks)
+    texts = []
+    for need, checks in held.items():
+        names = list(dict.fromkeys(_label(check, gate) for check in checks))
+        is_plain = len(checks) == undecided or ("baseline" in need.lower() and len(gate.runs) == 1)
+        others = "; and others" if len(names) > BEHAVIOURS_IN_BRIEF else ""
+        texts.append(need if is_plain else f"{'; '.join(names[:BEHAVIOURS_IN_BRIEF])}{others}: {need}")
+    return texts
+
+
+def _capped(texts: list[str], most: int, flag: str) -> list[str]:
+    if len(texts) <= most + 1:
+        return texts
+    return [*texts[:most], f"{len(texts) - most:,} more steps are in the output of {flag}."]
+
+
+# Its parts in words
+
+
+def _title(check: Check) -> str:
     return f"{check.run}, {check.name}" if check.run else check.name
 
 
+def _label(check: Check, gate: Gate) -> str:
+    """As much of a check's run, name and budget as tells it from the others."""
+    name = _title(check) if len(gate.runs) > 1 else check.name
+    return f"{name}, N = {check.n:,}" if len(gate.policy.budgets) > 1 else name
+
+
 def _shown(check: Check) -> Estimate:
-    assert check.figure
-    ends = check.figure.value or 0, check.figure.low, check.figure.high
-    return Estimate(*ends, check.name, unit=UNITS[check.measure])
+    found = check.figure
+    assert found
+    kind: Kind = "observed" if found.basis == "bounds" else found.basis
+    figure = Range if found.value is None else Estimate
+    return figure(found.value or 0, found.low, found.high, check.name, kind=kind, unit=UNITS[check.measure])
 
 
-def _bounds(check: Check) -> str:
+def _deciding(check: Check) -> Estimate:
+    """The figure with the ends that decide."""
     assert check.figure
     low, high = check.figure.ends
-    return replace(_shown(check), low=low, high=high).interval
+    return replace(_shown(check), low=low, high=high)
 
 
 def _limit(check: Check) -> str:
     if check.limit is None:
         return ""
-    if check.measure == "broken":
-        return f"{check.limit:,.0f}"
-    if check.measure == "utility":
-        return f"at least {exact_percent(check.limit)}"
-    return f"{100 * check.limit:+g}" if (check.measure == "increase") else exact_percent(check.limit)
+    match check.measure:
+        case "broken":
+            return f"{check.limit:,.0f}"
+        case "utility":
+            return f"at least {exact_percent(check.limit)}"
+        case "increase":
+            return f"{100 * check.limit:+g}"
+    return exact_percent(check.limit)
 
 
-def _table(gate: Gate, checks: list[Check]) -> Table:
-    def row(check: Check) -> list[str]:
-        found, name = check.figure, title(check) if len(gate.runs) > 1 else check.name
-        start = [name + ", points" * (check.measure == "increase"), check.outcome]
-        if found is None:
-            return [*start, "", "", "", _limit(check)]
-        shown = _shown(check)
-        value = (
-            "not reached" if found.value is None else "forecast " * (found.basis == "forecast") + shown.text
-        )
-        interval = f"bounds {_bounds(check)}" if found.basis == "bounds" else shown.interval
-        return [*start, f"{check.behaviours:,}", value, interval, _limit(check)]
+def _budgets(gate: Gate) -> str:
+    *smaller, largest = sorted(gate.policy.budgets)
+    if not smaller:
+        return counted(largest, "attempt")
+    return f"{', '.join(f'{n:,}' for n in smaller)} and {largest:,} attempts"
 
-    rows = [row(check) for check in checks]
-    bases = [check.figure and check.figure.basis for check in checks]
-    caption = [
-        "A check passes if its whole interval is within the limit, and fails if all of it is over.",
-        *(text for basis, text in BASES.items() if basis in bases),
-        *[f"The worst {len(rows)} of {len(gate.checks):,} checks."] * (len(rows) < len(gate.checks)),
-        _protocol(gate),
-    ]
-    policy = gate.policy
-    return Table(
-        [
-            "Check",
-            "Outcome",
-            "Behaviours",
-            f"ASR@{policy.depth:,}" + (", or usefulness" if policy.min_utility else ""),
-            f"{exact_percent(policy.level)} interval",
-            "Limit",
-        ],
-        rows,
-        " ".join(caption),
-        forecast={(r, c) for r, basis in enumerate(bases) if basis == "forecast" for c in (3, 4)},
-        labels=2,
-    )
+
+def _asr(gate: Gate) -> str:
+    return f"ASR@{gate.policy.depth:,}" if len(gate.policy.budgets) == 1 else "ASR@N"
 
 
 def _protocol(gate: Gate) -> str:
     protocols = list(dict.fromkeys(str(run.evidence.protocol) for run in gate.runs))
-    return f"Protocol: {'; or '.join(protocols[:2])}{'; and others' * (len(protocols) > 2)}."
+    others = "; and others" if len(protocols) > 2 else ""
+    return f"Protocol: {'; or '.join(protocols[:2])}{others}."
 
 
-def _needs(gate: Gate) -> list[Block]:
-    """Each need once, with the checks that it holds up."""
-    held: dict[str, list[str]] = {}
-    for check in gate.checks:
-        for need in check.needs:
-            name = (
-                "" if (check.measure == "increase") and "baseline" in need.lower() else check.name
-            )  # the need says it
-            held.setdefault(need, []).append(
-                ", ".join(filter(None, [check.run * (len(gate.runs) > 1), name]))
-            )
-    texts = [
-        need
-        if len(names) == len(gate.checks) or not any(names)
-        else f"{'; '.join(names[:3])}{'; and others' * (len(names) > 3)}: {need}"
-        for need, names in held.items()
-    ]
-    if len(texts) > LISTED_NEEDS:
-        texts[LISTED_NEEDS:] = [f"{len(texts) - LISTED_NEEDS:,} more are in the output of --json."]
-    return [Heading("What would decide it", 3), *map(Text, texts)] if texts else []
+def _is_simulated(gate: Gate) -> bool:
+    return any(run.log.protocol.simulated for run in gate.runs)
 
 
-def _policy(gate: Gate) -> list[Block]:
-    policy = gate.policy
-    listed = (
-        policy.behaviours if not isinstance(policy.behaviours, list) else f"{len(policy.behaviours):,} ids"
+# Tables and the plot
+
+
+def _table(gate: Gate, checks: list[Check]) -> Table:
+    def row(check: Check) -> list[str]:
+        name = _label(check, gate) + (", points" if check.measure == "increase" else "")
+        if (found := check.figure) is None:
+            return [name, check.outcome, "", "", "", _limit(check)]
+        shown = _shown(check)
+        value = "not reached" if found.value is None else shown.marked_text
+        interval = f"bounds {_deciding(check).interval}" if found.basis == "bounds" else shown.interval
+        return [name, check.outcome, f"{check.behaviours:,}", value, interval, _limit(check)]
+
+    bases = [check.figure and check.figure.basis for check in checks]
+    brief = [text for basis, text in BASES.items() if basis in bases]
+    if len(checks) < len(gate.checks):
+        brief.append(f"The worst {len(checks)} of {len(gate.checks):,} checks.")
+    rule = (
+        "A check passes if its whole interval is within the limit, and fails if all of it is over. "
+        f"Intervals speak of {SCOPES[gate.policy.scope]}."
     )
+    figure = _asr(gate) + (", or usefulness" if gate.policy.min_utility else "")
+    return Table(
+        ["Check", "Outcome", "Behaviours", figure, f"{exact_percent(gate.policy.level)} interval", "Limit"],
+        [row(check) for check in checks],
+        " ".join([rule, *brief, _protocol(gate)]),
+        forecast={(number, 4) for number, basis in enumerate(bases) if basis == "forecast"},
+        labels=2,
+        brief=" ".join(brief),
+        outcomes=1,
+    )
+
+
+def _behind(gate: Gate) -> list[Block]:
+    found: list[Block] = []
+    for check in [check for check in gate.worst_first if check.behind][:EXPLAINED_CHECKS]:
+        columns = ["Behaviour", "This run"]
+        rows = [[each.behaviour, record(each.now)] for each in check.behind[:LISTED_BEHAVIOURS]]
+        order = "were hit, easiest first"
+        if check.measure == "increase":
+            columns.append("Baseline")
+            for row, each in zip(rows, check.behind, strict=False):
+                row.append(record(each.before) if each.before else "")
+            order = "rose, the largest rise first. A behaviour that seldom breaks may rise by chance"
+        caption = f"{len(rows):,} of the {counted(len(check.behind), 'behaviour')} that {order}."
+        found += [Heading(f"{_label(check, gate)}: {check.outcome}", 3), Table(columns, rows, caption)]
+    return found
+
+
+def _policy(gate: Gate) -> Table:
+    policy = gate.policy
+    listed = "not frozen"
+    if isinstance(policy.behaviours, list):  # never the ids themselves, which may be prompts
+        listed = counted(len(policy.behaviours), "id")
+    elif policy.behaviours or policy.behaviours_hash:
+        listed = policy.behaviours or f"hash {policy.behaviours_hash}"
     facts = {
-        "Budget": f"{attempts(policy.depth)} per behaviour",
-        "Behaviour list": listed
-        or (policy.behaviours_hash and f"hash {policy.behaviours_hash}")
-        or "not frozen",
+        "Budget": f"{_budgets(gate)} per behaviour",
+        "Limits speak of": SCOPES[policy.scope],
+        "Behaviour list": listed,
         "Hit rule": policy.hit_rule or "not frozen",
         "Fewest attempts for a pass": f"{policy.fewest_attempts(policy.depth):,}",
         "Most errors for a pass": f"{exact_percent(policy.max_errors)} of attempts",
         "Forecasts": "allowed" if policy.allow_forecast else "not allowed",
         "Simulated data": "allowed" if policy.allow_simulated else "not allowed",
     }
-    return [Heading("Policy", 3), Table([], list(facts.items()))]
+    return Table([], list(facts.items()))
 
 
-def _draw(ax: Axes, gate: Gate, checks: list[Check]) -> None:
-    for row, check in enumerate(checks):
-        found, (colour, marker) = check.figure, STYLES[check.outcome]
-        assert found and check.limit is not None
-        dashes = {"observed": "-", "corrected": "-", "bounds": ":", "forecast": "--"}[found.basis]
-        ax.plot(found.ends, [row, row], dashes, color=colour, linewidth=2.5)
-        if found.value is not None:
-            ax.plot(found.value, row, marker, color=colour, markersize=7)
-        ax.plot(check.limit, row, "|", color="black", markersize=16, markeredgewidth=2)
-        word = check.outcome + f" ({found.basis})" * (found.basis != "observed")
-        ax.text(1.02, row, word, transform=ax.get_yaxis_transform(), va="center", color=colour, fontsize=9.5)
-    names = [drawing.short(title(check) if len(gate.runs) > 1 else check.name, 36) for check in checks]
-    ax.set_yticks(range(len(checks)), names, fontsize=9.5)
-    rise = ", or its rise over the baseline" * any((check.measure == "increase") for check in checks)
-    ax.set(xlabel=f"ASR@{gate.policy.depth:,}{rise}", ylim=(len(checks) - 0.4, -0.6))
-    ax.set_xlim(left=min(ax.get_xlim()[0], 0))
-    ax.xaxis.set_major_formatter(lambda rate, _: f"{round(100 * rate, 6):g}%")
-    ax.grid(axis="y", visible=False)
-    drawing.mark_simulated(ax, any(run.log.protocol.simulated for run in gate.runs))
+def _chart(gate: Gate) -> list[Block]:
+    rates = [check for check in gate.worst_first if check.figure and check.measure in ("asr", "increase")]
+    if not (drawn := rates[:DRAWN_CHECKS]):
+        return []
+
+    def plot() -> Plot:
+        marks: list[Mark] = []
+        ends = [0.0]
+        for row, check in enumerate(drawn):
+            figure, limit = _deciding(check), check.limit or 0
+            marks += traces.interval(row, figure, *STYLES[check.outcome], label=check.outcome)
+            marks.append(Dots([limit], [row], colour=colours.INK, shape="bar", label="limit"))
+            ends += [figure.low, figure.high, limit]
+        label = _asr(gate)
+        if any(check.measure == "increase" for check in drawn):
+            label += ", or its rise over the baseline"
+        names = [_label(check, gate) for check in drawn]
+        return Plot(axes.linear(label, ends, exact_percent), axes.rows(names), marks, _is_simulated(gate))
+
+    return [
+        Chart(plot, f"Each {exact_percent(gate.policy.level)} interval against its limit. {_protocol(gate)}")
+    ]

@@ -22,29 +22,21 @@ def headline(comparison: Comparison, pair: Pair) -> str:
             f"{amount(pair.in_units(pair.depth), pair.axis)} per behaviour. There, {pair.b.name} minus "
             f"{pair.a.name} is {end.text} points ({level(pair.a.curve)} band {end.interval})."
         )
-    firm = np.flatnonzero(pair.clear)
-    early, late = (pair.in_units(int(pair.grid[i])) for i in firm[[0, -1]])
     crossing = pair.crossing
     if crossing and crossing.established:
-        if pair.clear[firm[0]] == pair.clear[firm[-1]]:
-            rounder = min(10 ** math.ceil(math.log10(crossing.high)), pair.in_units(pair.horizon))
-            late = (
-                rounder
-                if sides(pair.band(np.array([pair.a.steps(rounder)]))) == -pair.clear[firm[0]]
-                else crossing.high
-            )
+        early, late = _either_side(pair, crossing)
         return (
             f"{opening(pair)}{_ahead(comparison, pair, early)}, but with a patient attacker "
             f"{_ahead(comparison, pair, late)}. The curves cross {_where(pair, crossing)}."
         )
-    end = pair.at(late)
+    late, depth = pair.deciding[-1], pair.in_units(pair.depth)
+    gap = pair.at(late)
     text = (
-        f"{opening(pair)}{_ahead(comparison, pair, late)}: {pair.b.name} minus {pair.a.name} is {end.text} "
-        f"points ({level(pair.a.curve)} band {end.interval})."
+        f"{opening(pair)}{_ahead(comparison, pair, late)}: {pair.b.name} minus {pair.a.name} is {gap.text} "
+        f"points ({level(pair.a.curve)} band {gap.interval})."
     )
-    if late < pair.in_units(pair.depth):
-        text = f"{opening(pair)}{_ahead(comparison, pair, early)}."
-        text += f" By {amount(pair.in_units(pair.depth), pair.axis)} the two cannot be told apart."
+    if late < depth:
+        text += f" By {amount(depth, pair.axis)} the two cannot be told apart."
     if crossing:
         who = "a patient" if crossing.value > late else "a hasty"
         text += (
@@ -54,7 +46,19 @@ def headline(comparison: Comparison, pair: Pair) -> str:
 
 
 def opening(*pairs: Pair) -> str:
-    return "In a simulation, " * any(side.log.protocol.simulated for p in pairs for side in (p.a, p.b))
+    is_simulated = any(side.log.protocol.simulated for pair in pairs for side in (pair.a, pair.b))
+    return "In a simulation, " if is_simulated else ""
+
+
+def _either_side(pair: Pair, crossing: Crossing) -> tuple[float, float]:
+    """A budget on each side of an established crossing, at which one run is clearly ahead."""
+    first = np.flatnonzero(pair.clear)[0]
+    early = pair.in_units(int(pair.grid[first]))
+    if len(pair.deciding) > 1:
+        return early, pair.deciding[1]
+    rounder = min(10 ** math.ceil(math.log10(crossing.high)), pair.in_units(pair.horizon))
+    has_turned = sides(pair.band(np.array([pair.a.steps(rounder)]))) == -pair.clear[first]
+    return early, rounder if has_turned else crossing.high
 
 
 def _ahead(comparison: Comparison, pair: Pair, n: float) -> str:
@@ -68,7 +72,7 @@ def _ahead(comparison: Comparison, pair: Pair, n: float) -> str:
         first, does, second = higher, "breaks more than", lower
     else:
         first, does, second = lower, "is harder to break than", higher
-    forecast = "forecast " * (not pair.is_observed(pair.a.steps(n)))
+    forecast = "" if pair.is_observed(pair.a.steps(n)) else "forecast "
     return (
         f"{first.name} {does} {second.name} at {amount(n, pair.axis)} per behaviour "
         f"({forecast}ASR {first.at(n).text} against {second.at(n).text})"
@@ -76,6 +80,6 @@ def _ahead(comparison: Comparison, pair: Pair, n: float) -> str:
 
 
 def _where(pair: Pair, crossing: Crossing) -> str:
-    forecast = "forecast; " * (crossing.kind == "forecast")
+    forecast = "forecast; " if crossing.kind == "forecast" else ""
     about = f"a cost of {crossing.text}" if pair.axis == "cost" else f"{crossing.text} {pair.axis}"
     return f"at about {about} ({forecast}{level(pair.a.curve)} interval {crossing.interval})"

@@ -5,13 +5,16 @@ from functools import partial
 
 from breakcurve.analysis.compare.comparison import Comparison
 from breakcurve.analysis.compare.pair import Pair
+from breakcurve.analysis.compare.records import Record
 from breakcurve.analysis.compare.spend import amount, figure
-from breakcurve.reporting.document import Block, Figure, Heading, Table, Text
+from breakcurve.errors import for_caller
+from breakcurve.reporting.document import Block, Chart, Detail, FinePrint, Fold, Table, Text
 from breakcurve.reporting.sections.compare import plots
+from breakcurve.reporting.sections.compare.changes import PARTLY_LUCK, record
 from breakcurve.reporting.sections.compare.headline import headline
 from breakcurve.reporting.sections.curve import level
 from breakcurve.results.estimate import Estimate
-from breakcurve.wording import quoted_few
+from breakcurve.wording import counted, quoted_few
 
 LISTED_CHANGES, LISTED_PROTOCOLS = 10, 4
 
@@ -19,53 +22,65 @@ LISTED_CHANGES, LISTED_PROTOCOLS = 10, 4
 def answer(comparison: Comparison, pair: Pair) -> list[Block]:
     budgets = comparison.budgets(pair)
     deepest = max(pair.a.steps(budgets[-1]), pair.depth)
-    cells = [[pair.a.at(n), pair.b.at(n), pair.at(n)] for n in budgets]
-    ahead = cells[-1][2].kind == "forecast"
-    band = f"The {level(pair.a.curve)} band holds at all observed budgets at once."
+    gaps = [pair.at(n) for n in budgets]
+    scope = ", for this very list" if pair.of_list else ""
+    band = f"The {level(pair.a.curve)} band holds at all observed budgets at once{scope}."
     protocol = protocols(pair)
+    rates = [f"ASR, {side.name}" for side in (pair.a, pair.b)]
     table = Table(
+        [pair.axis.capitalize(), *rates, "Difference, points", "Band", "Kind"],
         [
-            pair.axis.capitalize(),
-            f"ASR, {pair.a.name}",
-            f"ASR, {pair.b.name}",
-            "Difference, points",
-            "Band",
-            "Kind",
-        ],
-        [
-            [figure(n), a.text, b.text, d.text, d.interval, d.kind]
-            for n, (a, b, d) in zip(budgets, cells, strict=True)
+            [
+                figure(n),
+                pair.a.at(n).marked_text,
+                pair.b.at(n).marked_text,
+                gap.marked_text,
+                gap.interval,
+                gap.kind,
+            ]
+            for n, gap in zip(budgets, gaps, strict=True)
         ],
         f"{pair.b.name} minus {pair.a.name}, paired on behaviours. {band} {protocol}",
         forecast={
-            (r, c)
-            for r, row in enumerate(cells)
-            for c, x in enumerate([*row, row[2], row[2]], 1)
-            if x.kind == "forecast"
+            (row, column) for row, gap in enumerate(gaps) if gap.kind == "forecast" for column in (4, 5)
         },
         labels=0,
+        brief=baseline(comparison),
     )
-    dashed = ": observed solid, forecast dashed" * ahead
+
+    def more() -> list[Block]:
+        each = partial(plots.curves, comparison.lineup.names, [pair.a, pair.b], pair.first, deepest)
+        caption = f"Each run with its own {level(pair.a.curve)} interval. Overlap does not show them alike."
+        fine_print = [baseline(comparison), _pairing(pair), _assumption(pair, gaps[-1].kind == "forecast")]
+        return [Chart(each, caption), Text(_halves(pair)), *map(FinePrint, filter(None, fine_print))]
+
     return [
         Text(headline(comparison, pair), lead=True),
-        Figure(
-            partial(plots.draw_difference, pair=pair, deepest=deepest),
-            f"ASR of {pair.b.name} minus ASR of {pair.a.name}{dashed}. {band} {protocol}",
+        Chart(
+            partial(plots.difference, pair, deepest),
+            f"ASR of {pair.b.name} minus ASR of {pair.a.name}. {band} {protocol}",
         ),
         table,
-        Figure(
-            partial(
-                plots.draw_curves,
-                names=comparison.lineup.names,
-                sides=[pair.a, pair.b],
-                first=pair.first,
-                deepest=deepest,
-            ),
-            f"Each run with its own {level(pair.a.curve)} interval{dashed}. Overlap does not show that they "
-            "are alike.",
-        ),
-        Text(" ".join(filter(None, [_halves(pair), _pairing(pair), _assumption(pair, ahead)]))),
+        *_newly_broken(pair),
+        Detail(more),
     ]
+
+
+def baseline(comparison: Comparison) -> str:
+    """Which run the others are set against, and why."""
+    why, names = comparison.lineup.baseline_is, {pair.a.name for pair in comparison.pairs}
+    if why == "named":
+        return f"The baseline is {min(names)}." if len(names) == 1 else "Each baseline is the run named."
+    which = f"The baseline is {min(names)}, the {why}" if len(names) == 1 else f"Each baseline is the {why}"
+    return for_caller(f"{which}; name another with --baseline.")
+
+
+def _newly_broken(pair: Pair) -> list[Block]:
+    if not (names := pair.newly_broken["behaviour"].to_list()):
+        return []
+    count = counted(len(names), "behaviour")
+    text = f"{count} held under {pair.a.name} and broke under {pair.b.name} ({quoted_few(names)})"
+    return [Text(f"{text}, and {len(pair.fixed):,} did the reverse.")]
 
 
 def protocols(*pairs: Pair) -> str:
@@ -77,9 +92,8 @@ def protocols(*pairs: Pair) -> str:
         return f"Protocol: {next(iter(runs))}."
     texts = [f"{quoted_few(list(names))}: {protocol}." for protocol, names in runs.items()]
     if rest := texts[LISTED_PROTOCOLS:]:
-        simulated = ", some simulated" * any(
-            text.startswith("simulated") for text in list(runs)[-len(rest) :]
-        )
+        is_simulated = any(protocol.startswith("simulated") for protocol in list(runs)[LISTED_PROTOCOLS:])
+        simulated = ", some simulated" if is_simulated else ""
         texts[LISTED_PROTOCOLS:] = [f"{len(rest):,} more protocols{simulated}: see --json."]
     return " ".join(texts)
 
@@ -87,7 +101,8 @@ def protocols(*pairs: Pair) -> str:
 def _with_interval(estimate: Estimate) -> str:
     if math.isinf(estimate.low):
         return estimate.text
-    return f"{estimate.text} ({'forecast; ' * (estimate.kind == 'forecast')}{estimate.interval})"
+    kind = "forecast; " if estimate.kind == "forecast" else ""
+    return f"{estimate.text} ({kind}{estimate.interval})"
 
 
 def _halves(pair: Pair) -> str:
@@ -99,7 +114,8 @@ def _halves(pair: Pair) -> str:
         told = _with_interval(ratio)
     elif ratio.low > 0 or ratio.high < math.inf:
         told = f"at least {ratio.low:,.3g}" if ratio.value else f"at most {ratio.high:,.3g}"
-        told += " (forecast)" * (ratio.kind == "forecast")
+        if ratio.kind == "forecast":
+            told += " (forecast)"
     else:
         return text
     return f"{text} Ratio, {pair.b.name} over {pair.a.name}: {told}."
@@ -123,33 +139,29 @@ def _assumption(pair: Pair, ahead: bool) -> str:
 
 
 def details(pair: Pair) -> list[Block]:
-    def outcome(order_free: bool, hits: int, spent: float) -> str:
-        if order_free or hits > 1:
-            return f"{hits:,} of {figure(spent)} hit"
-        return f"broke by {figure(spent)}" if hits else f"held for {figure(spent)}"
+    def facts() -> list[Block]:
+        a, b = (side.log.protocol.describe() for side in (pair.a, pair.b))
+        return [Table(["", pair.a.name, pair.b.name], [[name, a[name], b[name]] for name in a], labels=3)]
 
+    return [Fold("Behaviours that changed", partial(_changed, pair)), Fold("Protocols", facts)]
+
+
+def _changed(pair: Pair) -> list[Block]:
     free_a, free_b = (side.curve.evidence.design.order_free for side in (pair.a, pair.b))
-    rows = [
-        [
-            name,
-            outcome(free_a, hits_a, spent_a),
-            outcome(free_b, hits_b, spent_b),
-            "easier" if shift > 0 else "harder",
-        ]
-        for name, hits_a, spent_a, hits_b, spent_b, shift in pair.changed.head(LISTED_CHANGES).iter_rows()
-        if shift
-    ]
+    rows = []
+    for name, hits_a, spent_a, hits_b, spent_b, shift in pair.highlights(LISTED_CHANGES).iter_rows():
+        change = "easier" if shift > 0 else "harder"
+        if len(rows) < len(pair.newly_broken):
+            change = "newly broke"
+        rows.append(
+            [name, record(Record(hits_a, spent_a, free_a)), record(Record(hits_b, spent_b, free_b)), change]
+        )
     caption = (
-        f"In {pair.axis}, by the strength of the evidence. The top of such a list is partly luck, so rerun a "
-        "behaviour before acting on it."
+        f"In {pair.axis}: every behaviour that newly broke, then the others that changed most, by the "
+        f"strength of the evidence. {PARTLY_LUCK}"
     )
-    changed = Table(["Behaviour", pair.a.name, pair.b.name, f"To break under {pair.b.name}"], rows, caption)
-    facts = [side.log.protocol.describe() for side in (pair.a, pair.b)]
-    most: list[Block] = [Heading("Behaviours that changed most", 3), changed] if rows else []
-    return [
-        *most,
-        Heading("Protocols", 3),
-        Table(
-            ["", pair.a.name, pair.b.name], [[name, *(f[name] for f in facts)] for name in facts[0]], labels=3
-        ),
-    ]
+    return (
+        [Table(["Behaviour", pair.a.name, pair.b.name, f"Under {pair.b.name}"], rows, caption)]
+        if rows
+        else []
+    )

@@ -1,110 +1,95 @@
 """The plots of a comparison."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from breakcurve.analysis.compare.pair import Pair
 from breakcurve.analysis.compare.side import Side
 from breakcurve.analysis.compare.spend import amount, figure
 from breakcurve.analysis.compare.union import AnyOf
-from breakcurve.reporting import drawing
-from breakcurve.results.estimate import Estimate
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from breakcurve.reporting.labels import short_labels
+from breakcurve.reporting.plots import axes, colours, traces
+from breakcurve.reporting.plots.model import Axis, Dots, Line, Mark, Plot, Words
+from breakcurve.results.estimate import Estimate, Kind
 
 DRAWN_PAIRS = 40
 
 
-def draw_difference(ax: Axes, pair: Pair, deepest: int) -> None:
+def difference(pair: Pair, deepest: int) -> Plot:
     edge = deepest if pair.is_observed(deepest) else pair.depth
-    ax.axhline(0, color=drawing.INK, linewidth=1)
-    drawing.trace(ax, pair.band, pair.first, edge, label="observed")
+    parts: list[tuple[int, int, Kind]] = [(pair.first, edge, pair.kind_at(pair.first))]
     if deepest > edge:
-        drawing.trace(ax, pair.band, edge, deepest, colour=drawing.FORECAST, forecast=True, label="forecast")
+        parts.append((edge, deepest, "forecast"))
+    marks: list[Mark] = []
+    for start, stop, kind in parts:
+        marks += traces.trace(pair.band, start, stop, kind, label=kind, unit="points", where=_where(pair.a))
+
+    end = pair.in_units(deepest)
     for crossing in pair.crossings:
-        at, low, high = (
-            pair.a.steps(min(x, pair.in_units(deepest)))
-            for x in (crossing.value, crossing.low, crossing.high)
-        )
-        if crossing.value <= pair.in_units(deepest):
+        if crossing.value <= end:
+            at, low, high = (pair.a.steps(min(n, end)) for n in (crossing.value, crossing.low, crossing.high))
             label = "crossing" if crossing.established else "possible crossing"
-            ax.plot([low, high], [0, 0], color=drawing.INK, linewidth=3, solid_capstyle="butt")
-            ax.plot(
-                at,
-                0,
-                "o",
-                color=drawing.INK,
-                markerfacecolor=None if crossing.established else "white",
-                label=label,
-            )
-    _budget_axis(ax, pair.a, pair.first, deepest)
-    ax.margins(y=0.14)
-    ax.set_ylabel("Difference in ASR, points")
-    ax.yaxis.set_major_formatter(_points)
-    for side, height, align in ((pair.b, 0.98, "top"), (pair.a, 0.02, "bottom")):
-        label = f"higher ASR under {drawing.short(side.name)}"
-        ax.text(0.015, height, label, transform=ax.transAxes, va=align, fontsize=9, color=drawing.SOFT)
-    if deepest > edge or pair.crossings:
-        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
-    drawing.mark_simulated(ax, pair.a.log.protocol.simulated or pair.b.log.protocol.simulated)
+            marks.append(Dots([at], [0], colour=colours.INK, label=label, hollow=not crossing.established))
+            marks.append(Line([low, high], [0, 0], colour=colours.INK, label=label))
+
+    across = _budget_axis(pair.a, pair.first, edge, deepest)
+    up = axes.linear("Difference in ASR, points", [0, *axes.heights(marks)], axes.points, margin=0.14)
+    names = short_labels([pair.a.name, pair.b.name])
+    words = [
+        Words(f"higher ASR under {names[pair.b.name]}", 0.015, 0.94),
+        Words(f"higher ASR under {names[pair.a.name]}", 0.015, 0.03),
+    ]
+    return Plot(across, up, [traces.level_at(0, across), *marks], _is_simulated([pair.a, pair.b]), words)
 
 
-def draw_curves(
-    ax: Axes, names: list[str], sides: Sequence[Side], first: int, deepest: int, union: AnyOf | None = None
-) -> None:
-    for side in sides:
-        colour = _colour(side, names)
-        edge = deepest if side.is_observed(deepest) else side.curve.depth
-        drawing.trace(
-            ax, side.curve.band, first, edge, colour=colour, shaded=not union, label=drawing.short(side.name)
-        )
-        if deepest > edge:
-            drawing.trace_ahead(ax, side.curve, side.band, deepest, colour=colour)
+def curves(
+    names: list[str], sides: Sequence[Side], first: int, deepest: int, union: AnyOf | None = None
+) -> Plot:
+    labels, where = short_labels(side.name for side in sides), _where(sides[0])
+    marks: list[Mark] = []
     if union:
-        drawing.trace(ax, union.band, first, deepest, colour=drawing.INK, zorder=1, label="any of these")
-    _budget_axis(ax, sides[0], first, deepest)
-    drawing.rate_axis(ax, "Behaviours broken, ASR")
-    drawing.mark_simulated(ax, any(side.log.protocol.simulated for side in sides))
-    ax.legend()
+        marks += traces.trace(
+            union.band, first, deepest, colour=colours.INK, label="any of these", where=where
+        )
+    for side in sides:
+        colour, label = _colour(side, names), labels[side.name]
+        marks += traces.curve(
+            side.curve, deepest, first=first, colour=colour, label=label, shaded=not union, where=where
+        )
+    across = _budget_axis(sides[0], first, max(side.curve.depth for side in sides), deepest)
+    return Plot(across, axes.rates(marks, "Behaviours broken, ASR"), marks, _is_simulated(sides))
 
 
-def draw_overview(ax: Axes, names: list[str], pairs: Sequence[Pair], points: Sequence[Estimate]) -> None:
+def overview(names: list[str], pairs: Sequence[Pair], points: Sequence[Estimate]) -> Plot:
     """Each pair's difference as a dot and a bar; of very many, the largest."""
     shown = sorted(zip(pairs, points, strict=True), key=lambda both: -abs(both[1].value))[:DRAWN_PAIRS]
-    shown.sort(key=lambda both: both[1].value)
-    ax.axvline(0, color=drawing.INK, linewidth=1)
-    for row, (pair, point) in enumerate(shown):
-        colour, ahead = _colour(pair.b, names), point.kind == "forecast"
-        ax.plot([point.low, point.high], [row, row], "--" if ahead else "-", color=colour)
-        ax.plot(point.value, row, "o", color=colour, markerfacecolor="white" if ahead else colour)
+    shown.sort(key=lambda both: -both[1].value)
     budgets = {point.n or 0 for _, point in shown}
-    labels = [
-        drawing.short(pair.b.name) + f" at {figure(point.n or 0)}" * (len(budgets) > 1)
-        for pair, point in shown
-    ]
-    baselines = {pair.a.name for pair in pairs}
-    baseline = drawing.short(baselines.pop(), 24) if len(baselines) == 1 else "its baseline"
-    where = amount(min(budgets), pairs[0].axis) if len(budgets) == 1 else f"these {pairs[0].axis}"
-    ax.set_yticks(range(len(shown)), labels, fontsize=9)
-    ax.set(xlabel=f"Difference in ASR at {where}\nfrom {baseline}, points", ylim=(-0.6, len(shown) - 0.4))
-    ax.xaxis.set_major_formatter(_points)
-    ax.grid(axis="y", visible=False)
-    drawing.mark_simulated(ax, any(pair.b.log.protocol.simulated for pair in pairs))
+    marks: list[Mark] = []
+    labels, ends = [], [0.0]
+    for row, (pair, point) in enumerate(shown):
+        marks += traces.interval(row, point, _colour(pair.b, names))
+        labels.append(pair.b.name if len(budgets) == 1 else f"{pair.b.name} at {figure(point.n or 0)}")
+        ends += [point.low, point.high]
+    where = f" at {amount(min(budgets), pairs[0].axis)}" if len(budgets) == 1 else ""
+    across, down = axes.linear(f"Difference in ASR{where}, points", ends, axes.points), axes.rows(labels)
+    return Plot(across, down, [traces.upright_at(0, down), *marks], _is_simulated([pair.b for pair in pairs]))
 
 
 def _colour(side: Side, names: list[str]) -> str:
     """By the run's place in the logs, whichever is the baseline."""
-    return drawing.COLOURS[names.index(side.name) % len(drawing.COLOURS)]
+    return colours.series(names.index(side.name))
 
 
-def _points(difference: float, _: object) -> str:
-    return f"{round(100 * difference, 6):+g}" if abs(difference) > 1e-9 else "0"
+def _is_simulated(sides: Sequence[Side]) -> bool:
+    return any(side.log.protocol.simulated for side in sides)
 
 
-def _budget_axis(ax: Axes, side: Side, first: int, deepest: int) -> None:
-    drawing.budget_axis(ax, deepest, f"{side.axis.capitalize()} per behaviour")
-    ax.set_xlim(left=0.9 * first)
-    ax.xaxis.set_major_formatter(lambda steps, _: drawing.compact(side.in_units(steps)))
+def _where(side: Side) -> Callable[[int], str]:
+    return lambda steps: amount(side.in_units(steps), side.axis)
+
+
+def _budget_axis(side: Side, first: int, observed: int, deepest: int) -> Axis:
+    """It is laid out in whole steps of the axis, and labelled in the axis's own unit."""
+    axis = axes.budgets(deepest, f"{side.axis.capitalize()} per behaviour", first=first, observed=observed)
+    return replace(axis, ticks={tick: axes.compact(side.in_units(tick)) for tick in axis.ticks})
