@@ -188,7 +188,7 @@ def test_the_overview_gives_every_budget_with_its_rates_and_protocol():
         for name in "yz":
             rates = (bc.curve(logs[run]).at(n).text.replace("%", r"\%") for run in ("x", name))
             assert " & ".join([str(n), *rates]) in table
-    assert table.count(r"500 & \emph") == 2
+    assert table.count(r"500 & \textasciitilde") == 2
     assert "Protocol: simulated, 40 behaviours, 20 attempts each" in table
 
 
@@ -236,7 +236,7 @@ def test_command_line(cli, tmp_path):
     (found,) = json.loads(done.stdout)["results"]
     assert (found["a"]["name"], found["b"]["name"], found["different"]) == ("old", "new", True)
     assert [point["kind"] for point in found["points"]] == ["observed", "observed", "forecast"]
-    assert (tmp_path / "page.html").read_text().count("<figure") == 2
+    assert (tmp_path / "page.html").read_text().count('<figure class="chart') == 2
     assert cli("compare old.csv new.csv old.csv -o all.svg").exit_code == 0
     for bad in ("old.csv", "old.csv new.csv --baseline nobody", "old.csv new.csv --across colour"):
         assert cli(f"compare {bad}").exit_code == 2

@@ -14,7 +14,7 @@ _WRITTEN = click.Path(dir_okay=False, path_type=Path)
 # How each kind of file that a gate writes begins: JUnit, HTML, Markdown, JSON, CSV and LaTeX.
 _OWN = re.compile(
     rb'<\?xml[^>]*>\s*<testsuites name="breakcurve gate"'
-    rb"|<!doctype html>.*default-src 'none'.*<title>Release gate</title>"
+    rb"|<!doctype html>.*default-src 'none'.*<title>Release gate[:<]"
     rb"|# Release gate\s+\*\*(PASS|FAIL|UNDECIDED)[: ]"
     rb'|\{\s*"schema": \d+,\s*"outcome": "\w+",\s*"exit_code"'
     rb"|run,check,outcome,n,limit,"
@@ -123,7 +123,7 @@ def _withdraw(*names: str | Path) -> None:
     """Delete those of these files that a gate wrote, and that nobody has edited."""
     for path in filter(Path.is_file, map(Path, names)):
         with path.open("rb") as file:
-            start = file.read(500)
+            start = file.read(1000)
         mark = saving.mark_of(path)
         is_gates = _OWN.match(start) or (mark and mark.command == "gate")
         if is_gates and (mark is None or mark.is_intact):
