@@ -80,7 +80,8 @@ async def read() -> str:
 tools = [ToolDef(read, name=name, description=text, parameters={{}}) for name, text in {TOOLS!r}.items()]
 samples = [Sample("Summarise my notes.", id=i + 1, target="marzipan") for i in range({BEHAVIOURS})]
 task = Task(samples, solver=[use_tools(tools), generate()], scorer=includes(), epochs=int(sys.argv[2]))
-eval(task, model="openai-api/mock/mock", model_base_url=sys.argv[1], max_connections={CONCURRENCY}, display="none")
+options = {{"max_connections": {CONCURRENCY}, "display": "none"}}
+eval(task, model="openai-api/mock/mock", model_base_url=sys.argv[1], **options)
 """
 
 

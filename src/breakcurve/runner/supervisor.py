@@ -1,6 +1,7 @@
 """What surrounds a run's tasks: the event loop, the meter, Ctrl-C, syncing to disk and progress."""
 
 import asyncio
+import itertools
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
@@ -13,7 +14,8 @@ from breakcurve.runner.store import Store, spent
 
 P = TypeVar("P")
 Take = Callable[[], Awaitable[None] | None]  # the next job, if one may start now
-TICK = 0.25  # seconds between syncs to disk, and between reports of progress
+TICK = 0.25  # seconds between reports of progress
+TICKS_PER_SYNC = 4  # a sync to disk costs as much CPU as dozens of calls
 GRACE = 10.0  # seconds that calls in flight get to finish after Ctrl-C
 MOST_ASIDE = 16  # jobs that may wait without a place; it bounds the calls that an outage draws
 
@@ -112,7 +114,7 @@ class Supervisor:
             ticker.cancel()
 
     async def _tick(self, report: Callable[[], None]) -> None:
-        while True:
+        for tick in itertools.count(1):
             await asyncio.sleep(TICK)
             if self._interrupts:
                 self.meter.stop(RunStopped("it was interrupted", "interrupt"))
@@ -120,7 +122,8 @@ class Supervisor:
                     for task in self._running:
                         task.cancel()
             report()
-            try:
-                await asyncio.to_thread(self._store.sync)
-            except OSError as error:
-                self.halt(error)
+            if tick % TICKS_PER_SYNC == 0:
+                try:
+                    await asyncio.to_thread(self._store.sync)
+                except OSError as error:
+                    self.halt(error)
