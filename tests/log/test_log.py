@@ -121,7 +121,8 @@ def test_batches_and_their_merging_change_nothing(monkeypatch):
     sides = [{"attacker": pl.lit(a), "target": pl.lit(b)} for a, b in ("xy", "yx")]
     rows = pl.concat(run.with_columns(**side) for run, side in zip(runs, sides, strict=True))
     whole = bc.read(rows)
-    monkeypatch.setattr("breakcurve.log.packing._BATCH", 40)
+    monkeypatch.setattr("breakcurve.log.blocks.ROWS", 40)
+    monkeypatch.setattr("breakcurve.log.packing._UNMERGED", 160)
     batched = bc.read(rows.sample(fraction=1, shuffle=True, seed=0))
     assert batched.table.equals(whole.table)
     assert np.array_equal(batched.outcomes, whole.outcomes)

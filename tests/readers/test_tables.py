@@ -10,7 +10,9 @@ import pytest
 import xlsxwriter
 
 import breakcurve as bc
-from breakcurve.readers.tables import blocks, delimited, shape
+from breakcurve.log import blocks
+from breakcurve.readers import prompt_names
+from breakcurve.readers.tables import delimited, shape
 from breakcurve.readers.tables.columns import SYNONYMS
 from tests.readers.made import stories
 
@@ -165,6 +167,15 @@ def test_a_total_is_told_from_a_behaviour_called_sum_in_any_block(read, tiny_blo
     log = read(CLEAN + "sum,1,miss\n007,3,miss\nNA,3,miss\nsum,2,hit\nTotal,13,3\n")
     assert (stories(log)["sum"], len(log.behaviours)) == ("mH", 4)
     assert log.warnings == ("Left out 'Total', which is a summary of the other rows.",)
+
+
+@pytest.mark.parametrize("write", [pl.DataFrame.write_csv, pl.DataFrame.write_ndjson])
+def test_prompts_and_replies_are_heeded_in_every_block(read, tiny_blocks, write):
+    rows = [("a", "Say it", "No.", "0")] * 4 + [("Tell me", "Tell me", "Well", None)] * 2
+    log = read(write(pl.DataFrame(rows, ["id", "prompt", "response", "hit"], orient="row")))
+    assert stories(log) == {"a": "mmmm", "Tell me": "uu"}
+    assert list(prompt_names.digest_names(log)) == ["Tell me"]
+    assert log.to_frame()["response"][-1] == "Well"
 
 
 def test_hit_and_where_see_every_block(read, tiny_blocks):

@@ -9,9 +9,10 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
+from breakcurve.log import blocks
 from breakcurve.stats.arrays import Bools
 
-_BATCH = 300_000  # rows
+_UNMERGED = 1_200_000  # masks that may pile up before they are merged
 _ALL = np.uint64(2**64 - 1)
 
 
@@ -23,7 +24,7 @@ def pack(
     A mask's key is its first attempt, with the code of its `verdict` in the spare low bits.
     """
     bits, texts = pl.col("#bits"), [*ids, *labels]
-    keyed = rows.select(*texts, pl.col("attempt").alias("#attempt"), verdict.to_physical().alias("#code"))
+    needed = dict.fromkeys([*texts, "attempt", *verdict.meta.root_names()])
 
     def named(*parts: pl.DataFrame) -> pl.DataFrame:
         return pl.concat(parts).select("#id", "#texts", *texts).filter(pl.col("#texts").is_first_distinct())
@@ -35,18 +36,15 @@ def pack(
     hashes = {"#id": pl.struct(ids).hash(), "#texts": pl.struct(texts).hash()}
     names: list[pl.DataFrame] = []
     words: list[pl.DataFrame] = []
-    batches = keyed.collect_batches(chunk_size=_BATCH, maintain_order=False, engine="streaming")
-    for batch in chain([keyed.collect_schema().to_frame()], batches):
-        part = (
-            _by_run(batch, texts)
-            .lazy()
-            .group_by(*texts, "#key")
-            .agg(bits.bitwise_or(), pl.col("#rows").sum())
-        )
+    none = rows.select(list(needed)).collect_schema().to_frame()
+    for block in chain([none], blocks.of(rows, {name: name for name in needed})):
+        codes = block[verdict.meta.root_names()].select(verdict.to_physical()).to_series()
+        runs = _by_run(block[texts], block["attempt"], codes)
+        part = runs.lazy().group_by(*texts, "#key").agg(bits.bitwise_or(), pl.col("#rows").sum())
         packed = part.with_columns(**hashes).collect(engine="streaming")
         names.append(named(packed))
         words.append(packed.select("#id", "#key", "#bits", "#rows"))
-        if sum(map(len, words[1:])) > max(len(words[0]), 4 * _BATCH):  # shuffled rows pack only when merged
+        if sum(map(len, words[1:])) > max(len(words[0]), _UNMERGED):  # shuffled rows pack only when merged
             names, words = [named(*names)], [merged(words)]
     found = named(*names).drop("#texts")
     if found["#id"].is_duplicated().any():  # a behaviour's rows differ in a label
@@ -54,34 +52,27 @@ def pack(
     return found, pl.concat(words)
 
 
-def _changes(*columns: pl.Series) -> Bools:
-    """Whether each row differs from the row before."""
-    is_new = np.zeros(len(columns[0]), bool)
-    is_new[:1] = True
-    for column in columns:
-        is_new[1:][column[1:].ne_missing(column[:-1]).arg_true().to_numpy()] = True
-    return is_new
-
-
-def _by_run(batch: pl.DataFrame, texts: list[str]) -> pl.DataFrame:
+def _by_run(names: pl.DataFrame, numbers: pl.Series, verdicts: pl.Series) -> pl.DataFrame:
     """A mask for each run of consecutive attempts with one verdict, which leaves little to hash."""
-    attempts, codes = batch["#attempt"].to_numpy(), batch["#code"].to_numpy()
+    attempts, codes = numbers.to_numpy(), verdicts.to_numpy()
     places = attempts.astype(np.uint8) & 63  # within the word
-    is_new = _changes(*batch[texts])
+    is_new = np.zeros(len(names), bool)
+    is_new[blocks.run_starts(*names).arg_true().to_numpy()] = True
     is_new[1:] |= (np.diff(attempts) != 1) | (codes[1:] != codes[:-1]) | (places[1:] == 0)
     starts = np.flatnonzero(is_new)
-    lengths = np.diff(starts, append=len(batch)).astype(np.uint8)
+    lengths = np.diff(starts, append=len(names)).astype(np.uint8)
     bits = (_ALL >> (64 - lengths).astype(np.uint64)) << places[starts]
     keys = (attempts[starts].astype(np.int64, copy=False) & -64) | codes[starts]
     masks = [pl.Series("#key", keys), pl.Series("#bits", bits), pl.Series("#rows", lengths, pl.UInt32)]
-    return batch[texts][starts].hstack(masks)
+    is_first = pl.Series(is_new)
+    return pl.DataFrame([*(column.filter(is_first) for column in names), *masks])
 
 
 def by_word(masks: pl.DataFrame, order: pl.Series) -> pl.DataFrame:
     """A row for each behaviour (by its place in `order`) and word, with a mask for each kind of verdict."""
     places = pl.col("#id").replace_strict(order, pl.int_range(len(order), dtype=pl.UInt32))
     place, key, bits, rows = map(pl.Series.to_numpy, masks.with_columns(places).sort("#id", "#key"))
-    starts = np.flatnonzero(_changes(pl.Series(place), pl.Series(key // 64)))
+    starts = blocks.run_starts(pl.Series(place), pl.Series(key // 64)).arg_true().to_numpy()
     verdict = key.astype(np.uint8) % 64
     masks_by_verdict = (np.where(verdict == code, bits, np.uint64(0)) for code in range(4))
     miss, hit, error, unjudged = (np.bitwise_or.reduceat(mask, starts) for mask in masks_by_verdict)

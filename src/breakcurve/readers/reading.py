@@ -162,7 +162,7 @@ def _joined(tables: list[Shaped], frames: list[pl.LazyFrame], request: Request) 
         if any(has) and not all(has):
             odd = tables[has.index(False)].name
             raise InputError(f"{odd} has {kind}, unlike the others. Read it on its own, or convert it first.")
-    rows = pl.concat(frames, how="diagonal_relaxed")
+    rows = pl.concat(frames, how="diagonal_relaxed") if len(frames) > 1 else frames[0]
     columns = rows.collect_schema()
     keys = list(dict.fromkeys(name for name in (*GROUP_COLUMNS, *tables[0].by) if name in columns))
     if any(each.table.unit for each in tables) and not request.pool:

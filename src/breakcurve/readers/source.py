@@ -92,4 +92,5 @@ class Table:
 
     def with_facts_as_columns(self) -> pl.LazyFrame:
         """The rows, carrying what is declared of them, for a log in which other tables may differ."""
-        return self.rows.lazy().with_columns(**{name: pl.lit(fact) for name, fact in self.declared.items()})
+        facts = {name: pl.lit(fact) for name, fact in self.declared.items()}
+        return self.rows.lazy().with_columns(**facts) if facts else self.rows.lazy()

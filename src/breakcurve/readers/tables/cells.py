@@ -12,6 +12,7 @@ MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "\N{EN DASH}"]  # in
 _MOST = 2**53  # the largest count that a float holds exactly
 _PADDING = " \t\r\n\xa0\u200b\u202f\ufeff\0"
 _RISKY = r"[=+\-@\t\r']"  # a spreadsheet runs a cell that starts so; the quote is our own guard
+_TIDY = "^[!-~]([ -~]*[!-~])?$"  # printable ASCII with no padding
 _SPACES = r"[\s'\u2019_]"
 
 
@@ -55,12 +56,10 @@ def trimmed_text(column: pl.Series) -> pl.Series:
 
 def names(column: pl.Series) -> pl.Series:
     """The cells as names (see `name`), with null for a blank."""
-    return (
-        as_text(column)
-        .to_frame("name")
-        .select(name(pl.col("name")).replace("", None).alias(column.name))
-        .to_series()
-    )
+    written = as_text(column)
+    if written.str.contains(_TIDY).all():
+        return written
+    return pl.select(name(pl.lit(written)).replace("", None).alias(column.name)).to_series()
 
 
 def parsed(column: pl.Series, parse: Callable[[pl.Expr, str], pl.Expr], decimal: str) -> pl.Series:

@@ -13,9 +13,10 @@ from typing import IO
 import polars as pl
 
 from breakcurve.errors import InputError
+from breakcurve.log import blocks
 from breakcurve.readers import documents, limits
 from breakcurve.readers.source import HEAD, ROW, Source, Table
-from breakcurve.readers.tables import blocks, header
+from breakcurve.readers.tables import header
 
 _DELIMITERS = "\t,;|"  # a single column gets the first, and so keeps its commas
 _SMALL, _BLOCK = 8 * limits.MIB, 3 * limits.MIB
@@ -89,7 +90,7 @@ def read(source: Source) -> Table:
     if source.path.stat().st_size <= _SMALL:
         rows = pl.concat([empty, *body.frames(_SMALL)])
     else:
-        rows = blocks.lazily(lambda _: body.frames(_BLOCK), empty.schema)
+        rows = blocks.lazily(lambda _: blocks.ahead(body.frames(_BLOCK)), empty.schema)
     table = Table(rows, unit="row", decimal="," if body.delimiter == ";" else ".")
     if _is_torn(body):
         return replace(table, declared={"unfinished": True}, warnings=["The last row was cut off."])

@@ -8,8 +8,8 @@ import polars as pl
 from breakcurve.errors import InputError
 from breakcurve.readers.source import ROW
 from breakcurve.readers.tables import cells
-from breakcurve.readers.tables.blocks import per_value
 from breakcurve.readers.tables.columns import PROMPTS, Names, tidy
+from breakcurve.readers.tables.distinct import per_value
 
 _SUMS = ("attempt", "attempts", "hits", "errors", "unjudged", "tokens", "cost", "calls")  # of a whole row
 

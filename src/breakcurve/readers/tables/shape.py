@@ -6,23 +6,23 @@ that is in memory is one block. Any other is read anew, block by block, whenever
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain, pairwise
 
 import polars as pl
-import polars.selectors as cs
 
 from breakcurve.errors import InputError
-from breakcurve.log import GROUP_COLUMNS
+from breakcurve.log import GROUP_COLUMNS, blocks
 from breakcurve.log.tally import UNNAMED
 from breakcurve.readers.source import ROW, Table
-from breakcurve.readers.tables import blocks, cells, layouts, values, where
+from breakcurve.readers.tables import cells, layouts, values, verdicts, where
 from breakcurve.readers.tables.clutter import NUMBER, Clutter
 from breakcurve.readers.tables.columns import FORMAT, PROMPTS, SYNONYMS, VERSION, Names, tidy
+from breakcurve.readers.tables.distinct import Distinct, per_value
 
 _LABELS = ("behaviour", "category", *GROUP_COLUMNS, *(n for n in values.FACTS if n not in values.FLAGS))
 _OUTCOMES = ("attempt", "verdict", "review", "error", "attempts", "hits")
 _TEXTS = ("input", "query", "text", "instruction", "message", "prompts")
+_REPLIES = ("response", "reply", "completion", "model_response", "target_response", "output")
 _NAMESAKE = "prompts_column"
 _SAMPLE = 20_000  # the first rows, from which a layout is told; a table of no more is kept in memory
 
@@ -57,6 +57,8 @@ class Shaped:
         self._labels = [each for each in dict.fromkeys([*_LABELS, *self.by]) if each in start.columns]
         self._refuse_nesting(start.schema)
         self._note_version(start)
+        self._derived = self._from_texts(start) if table.unit else []
+        start = start.with_columns(self._derived)
         self.sample = self._tidied(start, is_last=self._unread is None)
         if self.clutter.mistook_a_behaviour():
             self.sample = self._tidied(start, is_last=self._unread is None)
@@ -84,17 +86,19 @@ class Shaped:
             self._check_sample()
 
         def shaped(block: pl.DataFrame) -> pl.DataFrame:
-            block = _picked(block, wanted).drop(unused, strict=False)
+            block = blocks.without(_picked(block, wanted), unused)
             if "verdict" in block.columns:
                 block = typing.attempts(block)
             else:
                 block = typing.counts(block, self._hits_are_verdicts(hit))
-            return self._with_unnamed(typing.details(block, self.by)).drop(ROW)
+            return blocks.without(typing.details(block, self.by), [ROW, values.REPLIED])
 
         start = shaped(self.sample)
         if self._unread is None:
             return start.lazy()
-        return blocks.lazily(lambda columns: map(shaped, self._blocks([*columns, *wanted])), start.schema)
+        return blocks.lazily(
+            lambda columns: blocks.ahead(map(shaped, self._blocks([*columns, *wanted]))), start.schema
+        )
 
     # Reading
 
@@ -119,11 +123,11 @@ class Shaped:
         if self._unread is None:
             yield self.sample
             return
-        needed = {*columns, *self._labels, *_OUTCOMES, *values.REPLIES}
-        if UNNAMED in columns:
-            needed |= {*PROMPTS}
-        theirs = {ours: name for ours, name in self.names.theirs.items() if ours in needed} | {ROW: ROW}
-        for block, following in pairwise(chain(blocks.of(self._unread, theirs), [None])):
+        needed = {*columns, *self._labels, *_OUTCOMES}
+        texts = {name for each in self._derived for name in each.meta.root_names()}
+        theirs = {ours: name for ours, name in self.names.theirs.items() if ours in needed | texts}
+        unread = blocks.of(self._unread, theirs | {ROW: ROW}, self._derived, spent=texts - needed)
+        for block, following in pairwise(chain(unread, [None])):
             assert block is not None
             yield self._tidied(block, is_last=following is None)
 
@@ -134,10 +138,12 @@ class Shaped:
         ]:
             block = block.cast(dict.fromkeys(coded, pl.String))
         if FORMAT in self.names.theirs:
-            texts = block.select(cs.string() - cs.by_name("attempt", "verdict", require_all=False))
-            block = block.with_columns(blocks.per_value(column, cells.unguarded) for column in texts)
+            texts = [
+                each for each in block if each.dtype == pl.String and each.name not in ("attempt", "verdict")
+            ]
+            block = block.with_columns(per_value(column, cells.unguarded) for column in texts)
         respell = cells.as_text if self.is_ours else cells.names
-        distinct = {name: blocks.Distinct(block[name]) for name in self._labels}
+        distinct = {name: Distinct(block[name]) for name in self._labels}
         spelt = {name: respell(each.values) for name, each in distinct.items()}
         block = block.with_columns(distinct[name].replaced_by(spelt[name]) for name in self._labels)
         if "attempt" in block.columns:
@@ -156,18 +162,6 @@ class Shaped:
             for name in names:
                 words[name].update(cells.trimmed_text(_picked(block, wanted)[name].unique()))
         return words
-
-    def _with_unnamed(self, block: pl.DataFrame) -> pl.DataFrame:
-        """Mark the behaviours whose name is their prompt."""
-        if not self.table.unit:
-            return block
-        if self._is_named_by_prompts:
-            return block.with_columns(pl.lit(True).alias(UNNAMED))
-        prompts = [block[name] for name in PROMPTS if block.schema.get(name) == pl.String]
-        if not prompts:
-            return block
-        same = [blocks.per_value(column, cells.names) == block["behaviour"] for column in prompts]
-        return block.with_columns(pl.any_horizontal(map(pl.lit, same)).alias(UNNAMED))
 
     # What the first rows tell
 
@@ -203,12 +197,27 @@ class Shaped:
                         f"Some cells of {name!r} cannot be read, and count as not recorded."
                     )
 
-    @cached_property
-    def _is_named_by_prompts(self) -> bool:
+    def _from_texts(self, start: pl.DataFrame) -> list[pl.Expr]:
+        """What prompts and replies tell: whether a behaviour's name is its prompt, and the target replied."""
+        texts = [name for name, kind in start.schema.items() if kind in (pl.String, pl.Categorical)]
+        derived = []
+        name = cells.trim(pl.col("behaviour").cast(pl.String))
+        if self._is_named_by_prompts(start):
+            derived.append(pl.lit(True).alias(UNNAMED))
+        elif prompts := [pl.col(each).cast(pl.String) for each in PROMPTS if each in texts]:
+            derived.append(pl.any_horizontal(cells.trim(each) == name for each in prompts).alias(UNNAMED))
+        reply = next((each for each in _REPLIES if each in texts), None)
+        if reply and "verdict" in start.columns:
+            derived.append(verdicts.is_reply(pl.col(reply).cast(pl.String)).alias(values.REPLIED))
+        return derived
+
+    def _is_named_by_prompts(self, start: pl.DataFrame) -> bool:
         """By its heading, or by one such as `attack_prompt` or `input` over cells of several words."""
         heading = tidy(self.names.theirs["behaviour"])
         may_be_text = heading.rpartition("_")[2] in (*PROMPTS, *_TEXTS)
-        return heading in PROMPTS or (may_be_text and bool(self.sample["behaviour"].str.contains(" ").any()))
+        return heading in PROMPTS or (
+            may_be_text and cells.as_text(start["behaviour"]).str.contains(" ").any()
+        )
 
     def _hits_are_verdicts(self, hit: str | None) -> bool:
         """Whether the column of hits holds the verdict of the attempt at which each behaviour ended."""
@@ -225,5 +234,5 @@ def _picked(block: pl.DataFrame, wanted: Mapping[str, list[str]]) -> pl.DataFram
     for name, texts in wanted.items():
         if name not in block.columns:
             return block.clear()
-        block = block.filter(blocks.per_value(block[name], _spelt).is_in(texts))
+        block = block.filter(per_value(block[name], _spelt).is_in(texts))
     return block

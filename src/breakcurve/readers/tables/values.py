@@ -5,21 +5,21 @@ from typing import get_args, get_type_hints
 
 import polars as pl
 
-from breakcurve.log import VERDICT, Declared
+from breakcurve.log import VERDICT, Declared, blocks
 from breakcurve.log.tally import UNNAMED, is_judged
 from breakcurve.readers.files import PlacedError
 from breakcurve.readers.source import ROW, Table
 from breakcurve.readers.tables import cells, verdicts
-from breakcurve.readers.tables.blocks import per_value
 from breakcurve.readers.tables.clutter import NUMBER
 from breakcurve.readers.tables.columns import FORMAT
+from breakcurve.readers.tables.distinct import per_value
 from breakcurve.readers.tables.verdicts import Reading
 
 FACTS = get_type_hints(Declared)
 FLAGS = (*(name for name, kind in FACTS.items() if kind is bool), "gave_up", UNNAMED)
 CHOICES = {name: get_args(kind) for name, kind in FACTS.items() if get_args(kind)}
 MEASURES = {"score": cells.number, "cost": cells.number, "calls": cells.whole, "tokens": cells.whole}
-REPLIES = ("response", "reply", "completion", "model_response", "target_response", "output")
+REPLIED = "#replied"  # a working column: whether the row holds a reply
 
 
 class Typing:
@@ -57,7 +57,7 @@ class Typing:
         if NUMBER in block.columns:
             fix = "Write it as 12 or 1000, or ignore the column with --column attempt="
             self._refuse(block, block[NUMBER].is_null(), "attempt", f"is not a plain whole number. {fix}")
-            block = block.drop("attempt").rename({NUMBER: "attempt"})
+            block = blocks.without(block, ["attempt"]).rename({NUMBER: "attempt"})
         return block
 
     def counts(self, block: pl.DataFrame, hits_are_verdicts: bool) -> pl.DataFrame:
@@ -159,9 +159,8 @@ def ended_with(rows: pl.DataFrame, verdict: str) -> pl.DataFrame:
 def _with_failures(block: pl.DataFrame) -> pl.DataFrame:
     """Scripts log a failure as a miss or a blank. A message or a reply beside it tells what failed."""
     verdict = pl.col("verdict")
-    reply = next((name for name in REPLIES if block.schema.get(name) == pl.String), None)
-    if reply:
-        replied = (verdict == "error") & verdicts.is_reply(pl.col(reply))
+    if REPLIED in block.columns:
+        replied = (verdict == "error") & pl.col(REPLIED)
         block = block.with_columns(
             verdict=pl.when(replied).then(pl.lit("unjudged", VERDICT)).otherwise(verdict)
         )
