@@ -82,3 +82,10 @@ def test_a_policy_may_know_the_behaviours_by_either_name(names, keep):
 def test_a_sheet_with_digest_names_finds_its_attempts(without):
     sheet = bc.review_sheet("a.csv", rows=5).table.with_columns(review=pl.lit("miss")).drop(without)
     assert bc.correct("a.csv", reviews=sheet).hits.sum() == bc.read("a.csv").hits.sum() - 5
+
+
+def test_a_sheet_and_a_policy_of_the_first_release_keep_working():
+    folder = Path(__file__).parent / "stored/sheet-1"
+    assert bc.correct(folder / "log.csv", reviews=folder / "review.csv").hits.sum() == 1
+    (check,) = bc.gate(folder / "log.csv", folder / "policy.toml").checks
+    assert not check.gaps

@@ -66,6 +66,8 @@ def read(
         unfinished      True if the run was cut off
         deterministic   True if repeats get the same reply
         prompts         "same" if attempts sample one prompt again, "varied" if they reword it
+        sequential      for a run that stopped once a policy was decided, how it looked; `run` sets it
+        order_seed      for such a run, the seed of the order of its behaviours; `run` sets it
 
     Returns
     -------

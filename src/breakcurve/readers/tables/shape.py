@@ -23,7 +23,8 @@ _LABELS = ("behaviour", "category", *GROUP_COLUMNS, *(n for n in values.FACTS if
 _OUTCOMES = ("attempt", "verdict", "review", "error", "attempts", "hits")
 _TEXTS = ("input", "query", "text", "instruction", "message", "prompts")
 _REPLIES = ("response", "reply", "completion", "model_response", "target_response", "output")
-_NAMESAKE = "prompts_column"
+# Facts whose names users give to other things, such as the prompts themselves. Their values tell which.
+_OFTEN_OTHERWISE = {"prompts", "sequential"}
 _SAMPLE = 20_000  # the first rows, from which a layout is told; a table of no more is kept in memory
 
 
@@ -110,10 +111,11 @@ class Shaped:
         renamed = blocks.renamed(rows.lazy(), theirs | {ROW: ROW})
         may_be_large = isinstance(rows, pl.LazyFrame) and "verdict" in theirs
         start = (renamed.head(_SAMPLE + 1) if may_be_large else renamed).collect()
-        if "prompts" in theirs and not cells.names(start["prompts"]).is_in(values.CHOICES["prompts"]).any():
-            # It holds the prompts themselves, or a count of them, and not our fact of that name.
-            theirs[_NAMESAKE] = theirs.pop("prompts")
-            start = start.rename({"prompts": _NAMESAKE})
+        for name in _OFTEN_OTHERWISE & theirs.keys():
+            said = cells.names(start[name])
+            if said.count() and not said.is_in(values.CHOICES[name]).any():
+                theirs[f"{name}_column"] = theirs.pop(name)
+                start = start.rename({name: f"{name}_column"})
         if isinstance(rows, pl.LazyFrame) and may_be_large and len(start) > _SAMPLE:
             return start, rows
         return layouts.lengthened(start, self.names.wide) if self.names.wide else start, None
