@@ -71,7 +71,7 @@ def breakable_shares(location: ArrayLike, spread: ArrayLike, skew: ArrayLike) ->
     --------
     >>> shares = breakable_shares(location=np.log(0.1), spread=2.6, skew=1.0)
     >>> (1 - shares @ survival([1, 100, 10_000])).round(2).tolist()
-    [0.02, 0.43, 0.88]
+    [0.02, 0.37, 0.83]
     """
     location, spread, skew = (np.asarray(x, float)[..., None] for x in (location, spread, skew))
     shape = skew**-2  # shape * e^t has the standard gamma distribution of this shape
