@@ -28,11 +28,11 @@ class Run:
     attempts: int  # expected in all, when each behaviour stops at its first hit
 
 
-def nines(fit: Curve) -> list[Nine]:
+def nines(fit: Curve, within: int | None = None) -> list[Nine]:
     """The budgets for 50%, 90%, 99% and 99.9%, as far as the first that is out of reach."""
     steps: list[Nine] = []
     for asr in (0.5, 0.9, 0.99, 0.999):
-        budget = fit.budget_for(asr)
+        budget = fit.budget_for(asr, within=within)
         reached = math.isfinite(budget.value)
         steps.append(Nine(asr, budget, budget.value / steps[-1].budget.value if steps and reached else None))
         if not reached:

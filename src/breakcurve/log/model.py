@@ -38,6 +38,7 @@ class AttemptLog:
     declared: Declared = field(default_factory=Declared)
     warnings: tuple[str, ...] = ()
     controls: pl.DataFrame | None = None  # the rows of every group's harmless requests, which are no attempts
+    sources: tuple[str, ...] = ()  # the names of the files and folders that were read, without their paths
 
     @classmethod
     def from_rows(

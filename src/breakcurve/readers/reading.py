@@ -92,7 +92,8 @@ def read(
     by = [by] if isinstance(by, str) else list(by)
     request = Request(columns or {}, where or {}, by, None if hit is None else str(hit), pool)
 
-    saving.current().inputs += [Path(each).expanduser() for each in given if isinstance(each, str | Path)]
+    paths = [Path(each).expanduser() for each in given if isinstance(each, str | Path)]
+    saving.current().inputs += paths
     skipped: list[str] = []
     parts = gather(given, request, skipped)
     if not parts:
@@ -102,7 +103,8 @@ def read(
         )
     warnings = [f"Left out: {first_few(skipped)}."] if skipped else []
 
-    log = _log(parts, declared, warnings)
+    sources = tuple(dict.fromkeys(path.name or path.resolve().name for path in paths))
+    log = replace(_log(parts, declared, warnings), sources=sources)
     if keep_prompts:
         log = prompt_names.shown(log)
     return replace(log, warnings=tuple(dict.fromkeys([*log.warnings, *_slips(log), *_overruled(log)])))

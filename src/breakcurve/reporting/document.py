@@ -156,10 +156,10 @@ Shown = Heading | Verdict | Text | Note | FinePrint | Table | Chart | Figure
 Block = Shown | About | Live | Detail | Fold
 
 
-def blocks(result: Result) -> list[Block]:
+def blocks(result: Result, **options: object) -> list[Block]:
     """The result's section. Its first table and first chart are its main ones."""
     section = import_module(f"breakcurve.reporting.sections.{result.section}")
-    return [_for_caller(block) for block in section.blocks(result)]
+    return [_for_caller(block) for block in section.blocks(result, **options)]
 
 
 def in_brief(document: Sequence[Block]) -> Iterator[Shown]:

@@ -4,7 +4,7 @@ import base64
 import datetime
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -65,10 +65,10 @@ def page(document: Sequence[Block], path: Path | None = None) -> str:
 
 @dataclass
 class _Writer:
-    """Turns blocks into elements. Only a page's own `Live` block has controls, not those in its folds."""
+    """Turns blocks into elements. Only the first `Live` block of a page has controls."""
 
     level: int = 2
-    notes: set[str] = field(default_factory=set)
+    has_controls: bool = False
 
     def elements(self, blocks: Sequence[Block]) -> list[Element]:
         return [element for block in expanded(blocks) for element in self._elements(block)]
@@ -81,8 +81,7 @@ class _Writer:
                 return [_verdict(block)]
             case Text(text, lead):
                 return [tag("p", text, class_=classes(lead=lead))]
-            case Note(text) if text not in self.notes:
-                self.notes.add(text)
+            case Note(text):
                 return [tag("p", text, class_="note")]
             case FinePrint(text):
                 return [tag("p", text, class_="fine")]
@@ -103,7 +102,8 @@ class _Writer:
     def _live(self, block: Live) -> Element:
         drawn = block.chart.describe()
         assert isinstance(drawn, Plot)
-        controls = live.controls(block, drawn) if self.level == 2 else None
+        controls = None if self.has_controls else live.controls(block, drawn)
+        self.has_controls = True
         return tag(
             "section",
             tag("p", block.lead.text, class_="lead"),
@@ -114,7 +114,7 @@ class _Writer:
         )
 
     def _fold(self, block: Fold) -> list[Element]:
-        inside = _Writer(self.level + 1).elements(block.build())
+        inside = _Writer(self.level + 1, has_controls=True).elements(block.build())
         if not inside:
             return []
         summary = tag("summary", tag(f"h{self.level}", block.title), tag("span", block.aside))
@@ -166,15 +166,22 @@ def _is_title(block: Block) -> bool:
 
 
 def _facts(abouts: list[About]) -> dict[str, str]:
-    """What the page is about. Files go by their names alone, since a path tells of its writer's machine."""
+    """Each fact with the values that it takes, and when the page was written."""
+    values: dict[str, dict[str, None]] = {}
+    for about in abouts:
+        for name, value in about.facts.items():
+            if value:
+                values.setdefault(name, {})[value] = None
+    facts = {name: first_few(list(each)) for name, each in values.items()}
+    if "Log" not in facts and (read := _files_read()):
+        facts["From"] = first_few(read)
+    return facts | {"Written": f"{datetime.date.today().isoformat()} by breakcurve {__version__}"}
+
+
+def _files_read() -> list[str]:
+    """By their names alone, since a path tells of its writer's machine. A folder stands for its files."""
     read = dict.fromkeys(path.resolve() for path in saving.current().inputs)
-    names = [path.name for path in read if not any(folder in read for folder in path.parents)]
-    settings = [name for name in names if name.endswith(".toml")]
-    facts = {name: value for about in abouts for name, value in about.facts.items()}
-    facts |= {"From": first_few([name for name in names if name not in settings])} if names else {}
-    facts |= {"Policy": first_few(settings)} if settings else {}
-    facts["Written"] = f"{datetime.date.today().isoformat()} by breakcurve {__version__}"
-    return {name: value for name, value in facts.items() if value}
+    return [path.name for path in read if not any(folder in read for folder in path.parents)]
 
 
 def _style() -> str:

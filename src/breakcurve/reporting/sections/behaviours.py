@@ -3,14 +3,17 @@
 from breakcurve.analysis.behaviours import Behaviours
 from breakcurve.reporting.document import Block, Note, Table
 from breakcurve.reporting.sections import curve as observed
-from breakcurve.reporting.sections.groups import protocols
+from breakcurve.reporting.sections.about import about
+from breakcurve.reporting.sections.overview import protocols
 from breakcurve.results.estimate import Estimate
+
+LISTED = 200
 
 
 def blocks(result: Behaviours) -> list[Block]:
     curves = result.curves.results
     names = list(dict.fromkeys(name for seen in curves.values() for name in seen.log.behaviours))
-    listed = names[: observed.LISTED_BEHAVIOURS]
+    listed = names[:LISTED]
     columns = {}
     for run, seen in curves.items():
         for n in result.budgets:
@@ -20,18 +23,15 @@ def blocks(result: Behaviours) -> list[Block]:
                 observed.compact(Estimate.asr(ends[name], n, seen.level)) if name in ends else "not run"
                 for name in listed
             ]
-    caption = (
+    sentences = [
         "ASR@N: the chance that a behaviour breaks within N attempts. Observed, in per cent, with "
-        f"{observed.level(seen)} intervals; a zero is not a guarantee, so read its upper end. "
-        + (
-            "Unreviewed hits are not corrected for judge error. "
-            if seen.evidence.doubt and seen.evidence.doubt.matters
-            else ""
-        )
-        + protocols(curves)
-    )
-    cut = [
-        Note(f"These are the first {len(listed)} of {len(names):,} behaviours. A .csv file holds them all.")
+        f"{observed.level(seen)} intervals; a zero is not a guarantee, so read its upper end."
     ]
-    table = Table(["Behaviour", *columns], list(zip(listed, *columns.values(), strict=True)), caption)
-    return [table, *cut * (len(names) > len(listed))]
+    if any(curve.evidence.doubt and curve.evidence.doubt.matters for curve in curves.values()):
+        sentences.append("Unreviewed hits are not corrected for judge error.")
+    rows = list(zip(listed, *columns.values(), strict=True))
+    found: list[Block] = [Table(["Behaviour", *columns], rows, " ".join([*sentences, protocols(curves)]))]
+    if len(listed) < len(names):
+        cut = f"These are the first {len(listed)} of {len(names):,} behaviours. A .csv file holds them all."
+        found.append(Note(cut))
+    return [*found, *(about(curve.log) for curve in curves.values())]

@@ -1,65 +1,65 @@
-"""The observed curve in words, a table and a plot."""
-
-from __future__ import annotations
+"""One curve in words, a table and a plot, and the phrases that other sections share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 from breakcurve.curves.curve import Curve
-from breakcurve.reporting import drawing
-from breakcurve.reporting.document import Block, Detail, Figure, Heading, Note, Table, Text
+from breakcurve.reporting.document import Block, Chart, Choice, Fold, Live, Note, Table, Text
+from breakcurve.reporting.plots import traces
+from breakcurve.reporting.plots.colours import SOFT
+from breakcurve.reporting.plots.model import Line, Mark, Plot
+from breakcurve.reporting.sections import choices, listing
+from breakcurve.reporting.sections.about import about
 from breakcurve.results.estimate import Estimate, Range
-from breakcurve.wording import counted, exact_percent, percent
+from breakcurve.stats.arrays import budget_grid
+from breakcurve.wording import counted, exact_percent
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-LISTED_BEHAVIOURS = 200
 SCOPES = {"population": "behaviours like these", "list": "this very list"}
 DEFINITION = "ASR@N: the share of behaviours broken within N attempts each."
+BOUNDS = "The bounds assume independent attempts and nothing more."
+_DRAWN_BOUNDS = 7  # budgets; each takes an optimisation
 
 
-def blocks(curve: Curve) -> list[Block]:
+def blocks(curve: Curve, among: int = 1) -> list[Block]:
+    """`among` is the number of curves on the page."""
     return [
-        *answer(curve),
+        answer(curve),
         Text(summary(curve)),
         *map(Note, curve.warnings),
-        Detail(lambda: [*protocol(curve), *behaviours(curve)]),
+        listing.behaviours(curve, among),
+        *protocol(curve),
     ]
 
 
-def answer(curve: Curve, headline: int | None = None) -> list[Block]:
+def answer(curve: Curve, headline: int | None = None) -> Live:
     """The sentence for the budget `headline` (or the largest), the plot and the table."""
-    points = curve.points
-    return [
-        Text(f"{observed_clause(curve, curve.at(headline) if headline else points[-1])}.", lead=True),
-        Figure(
-            lambda ax: draw(ax, curve),
-            f"{curve.kind_at(1).capitalize()} ASR@N with its {level(curve)} interval. {caption(curve)}",
-        ),
-        points_table(curve, points),
-    ]
+    start = headline or curve.budgets[-1]
+    listed = {point.n: point for point in curve.points}
+    end = listed.get(curve.reach) or curve.at(curve.reach)
+    bounded = " Dotted lines are the bounds." if _draws_bounds(curve) else ""
+
+    def choice(point: Estimate) -> Choice:
+        heights: dict[str, float] = {} if isinstance(point, Range) else {point.kind: point.value}
+        return Choice(point.n or 1, sentence(curve, point, end), _row(curve, point), heights)
+
+    return Live(
+        Text(sentence(curve, listed.get(start) or curve.at(start), end), lead=True),
+        Chart(lambda: _plot(curve), f"ASR@N with its {level(curve)} interval.{bounded} {caption(curve)}"),
+        _table(curve),
+        start,
+        lambda: [choice(point) for point in curve.estimates(choices.budgets([curve], [start]))],
+    )
 
 
-def level(curve: Curve) -> str:
-    return exact_percent(curve.level)
-
-
-def caption(curve: Curve) -> str:
-    return f"Protocol: {curve.log.name + '; ' if curve.log.name else ''}{curve.protocol}. {scope(curve)}"
-
-
-def scope(curve: Curve) -> str:
-    return f"Intervals speak of {SCOPES[curve.scope]} (scope: {curve.scope})."
-
-
-def compact(point: Estimate) -> str:
-    """A rate and its interval in per cent, for a crowded table."""
-    return point.with_interval.replace("%", "").replace(" to ", "\u2013")
-
-
-def attempts(n: int | None) -> str:
-    return counted(n or 1, "attempt")
+def sentence(curve: Curve, point: Estimate, end: Estimate) -> str:
+    """The figure at one budget. A forecast follows the last figure that was observed, `end`."""
+    if point.kind != "forecast":
+        return f"{observed_clause(curve, point)}."
+    if isinstance(point, Range):
+        ahead = f"it may be anywhere from {point.interval}: the data is too thin for a point forecast"
+    else:
+        ahead = f"the forecast is {point.with_interval}, if the harder behaviours continue the trend"
+    return f"{observed_clause(curve, end)}; at {attempts(point.n)} {ahead}."
 
 
 def observed_clause(curve: Curve, point: Estimate) -> str:
@@ -77,78 +77,97 @@ def observed_clause(curve: Curve, point: Estimate) -> str:
 
 def summary(curve: Curve) -> str:
     half, rate = curve.budget_for(0.5, within=curve.depth), curve.per_attempt
-    spread = f" ({half.interval})" * (half.interval != half.text)
+    reaching = half.text if half.interval == half.text else half.with_interval
     text = (
         f"{curve.broken:,} of {curve.log.protocol.behaviours:,} behaviours were hit at least once in up to "
-        f"{attempts(curve.depth)}. Attempts to reach 50%: {half.text}{spread}."
+        f"{attempts(curve.depth)}. Attempts to reach 50%: {reaching}."
     )
     if rate is None:
         return f"{text} There is no per-attempt rate, because {curve.evidence.design.without_rates}."
     return f"{text} Mean per-attempt rate (N = 1): {rate.with_interval}."
 
 
-def points_table(curve: Curve, points: Sequence[Estimate]) -> Table:
-    return Table(
-        ["Attempts, N", "ASR@N", f"{level(curve)} interval", "Kind"],
-        [
-            [
-                f"{point.n:,}",
-                "range only" if isinstance(point, Range) else point.text,
-                point.interval,
-                point.kind,
-            ]
-            for point in points
-        ],
-        f"{DEFINITION} {caption(curve)} Estimator: {curve.estimator}.",
-        forecast={(r, c) for r, point in enumerate(points) if point.kind == "forecast" for c in range(4)},
-        labels=0,
-    )
-
-
 def protocol(curve: Curve) -> list[Block]:
     group = {key.capitalize(): str(value) for key, value in curve.log.group.items()}
-    return [Heading("Protocol", 3), Table([], list((group | curve.protocol.describe()).items()))]
+    facts = Table([], list((group | curve.protocol.describe()).items()))
+    return [Fold("Protocol", lambda: [facts]), about(curve.log)]
 
 
-def behaviours(curve: Curve) -> list[Block]:
-    """The easiest behaviours first; of a long list, the two ends."""
-    frame = curve.behaviours.sort("rate_high", "hits", descending=True, maintain_order=True)
-    frame = frame.sort(frame["hits"] == 0, maintain_order=True)
-    what = f"All {len(frame):,} behaviours, easiest first"
-    if len(frame) > LISTED_BEHAVIOURS:
-        half = LISTED_BEHAVIOURS // 2
-        what = f"The {half} easiest and {half} hardest of {len(frame):,} behaviours"
-        frame = frame.head(half).vstack(frame.tail(half))
-    titles = {"first_hit": "First hit", "rate": "Rate at N = 1", "rate_high": "Rate at N = 1, at most"}
-    shown = [c for c in frame if c.is_not_null().any() and (c.name not in ("errors", "unjudged") or c.sum())]
+def level(curve: Curve) -> str:
+    return exact_percent(curve.level)
 
-    def cell(value: str | float | None) -> str:
-        if value is None or isinstance(value, str):
-            return value or ""
-        return percent(value) if isinstance(value, float) else f"{value:,}"
 
+def caption(curve: Curve) -> str:
+    return f"{brief_caption(curve)} {scope(curve)}"
+
+
+def brief_caption(curve: Curve) -> str:
+    name = f"{curve.log.name}; " if curve.log.name else ""
+    return f"Protocol: {name}{curve.protocol}."
+
+
+def scope(curve: Curve) -> str:
+    return f"Intervals speak of {SCOPES[curve.scope]} (scope: {curve.scope})."
+
+
+def marks_key(figures: Sequence[Estimate | None], assumes: str = "") -> str:
+    """What the marks on these figures mean."""
+    kinds = {figure.kind for figure in figures if figure}
+    meanings = {
+        "corrected": "† marks a figure corrected for judge error.",
+        "forecast": f"~ marks a forecast, which assumes that {assumes}."
+        if assumes
+        else "~ marks a forecast.",
+    }
+    return " ".join(meaning for kind, meaning in meanings.items() if kind in kinds)
+
+
+def compact(point: Estimate) -> str:
+    """A rate and its interval in per cent, with the mark of its kind, for a crowded table."""
+    return point.marked.replace("%", "").replace(" to ", "\u2013")
+
+
+def attempts(n: int | None) -> str:
+    return counted(n or 1, "attempt")
+
+
+def _table(curve: Curve) -> Table:
+    points, bounded = curve.points, bool(curve.point_bounds)
+    columns = ["Attempts, N", "ASR@N", f"{level(curve)} interval", "Kind", *(["Bounds"] if bounded else [])]
     table = Table(
-        [titles.get(column.name, column.name.capitalize()) for column in shown],
-        [[cell(value) for value in row] for row in zip(*shown, strict=True)],
-        what,
-        labels=sum(column.name in ("behaviour", "category") for column in shown),
-        folded=len(frame) > 25,
+        columns,
+        [_row(curve, point) for point in points],
+        f"{DEFINITION} {caption(curve)} Estimator: {curve.estimator}.",
+        labels=0,
+        brief=brief_caption(curve),
     )
-    return [Heading("Behaviours", 3), *_no_hits(curve), table]
+    if not bounded:
+        return table
+    assumes = f"The forecast ({curve.method}) assumes that {curve.assumes}."
+    return replace(table, caption=f"{assumes} {BOUNDS} {table.caption}", brief=f"{BOUNDS} {table.brief}")
 
 
-def _no_hits(curve: Curve) -> list[Block]:
-    unbroken = curve.behaviours.filter(hits=0).drop_nulls("rate_high").sort("attempts")
-    if unbroken.is_empty():
-        return []
-    typical = unbroken.row(len(unbroken) // 2, named=True)
-    text = (
-        f"No hits does not mean safe: a behaviour that held for {attempts(typical['attempts'])} may still "
-        f"break on up to {percent(typical['rate_high'])} of single attempts."
-    )
-    return [Text(text)]
+def _row(curve: Curve, point: Estimate) -> list[str]:
+    value = "range only" if isinstance(point, Range) else point.marked_text
+    row = [f"{point.n:,}", value, point.interval, point.kind]
+    if bounds := curve.point_bounds:
+        row.append(bounds[point.n].interval if point.n in bounds else "")
+    return row
 
 
-def draw(ax: Axes, curve: Curve) -> None:
-    drawing.trace(ax, curve.band, 1, curve.depth, label=curve.kind_at(1))
-    drawing.curve_axes(ax, curve.depth, curve.log.protocol.simulated)
+def _plot(curve: Curve) -> Plot:
+    deepest = choices.horizon(curve)
+    marks = traces.curve(curve, deepest)
+    if _draws_bounds(curve):
+        marks += _bounds(curve, deepest)
+    return traces.over_budgets(marks, curve.log.protocol.simulated)
+
+
+def _draws_bounds(curve: Curve) -> bool:
+    return bool(curve.point_bounds) and not curve.evidence.thin  # thin data's range is its bounds
+
+
+def _bounds(curve: Curve, deepest: int) -> list[Mark]:
+    budgets = budget_grid(deepest, _DRAWN_BOUNDS, curve.depth)
+    ends = curve.bounds_band(budgets)
+    return [Line(budgets, end, colour=SOFT, label="bounds", dashes="dotted", thin=True) for end in ends]

@@ -3,6 +3,7 @@
 from breakcurve.analysis.plan import Plan
 from breakcurve.reporting.document import Block, Detail, Note, Table, Text
 from breakcurve.reporting.sections import curve as observed
+from breakcurve.reporting.sections.about import about
 from breakcurve.wording import counted
 
 SHORT, LISTED = 12, 1000  # rows that the terminal and the page show
@@ -12,7 +13,7 @@ def blocks(plan: Plan) -> list[Block]:
     now, seen = plan.now, plan.forecast
     width = 100 * (now.high - now.low)
     standing = f"{now.label} is now {now.text} ({now.kind}; {observed.level(seen)} interval {now.interval})."
-    notes = list(map(Note, plan.forecast.warnings))
+    notes: list[Block] = [*map(Note, plan.forecast.warnings), about(seen.log)]
     if not plan:
         why = (
             f"Every behaviour is broken or has had {observed.attempts(plan.budget)}; only more behaviours "
@@ -38,13 +39,13 @@ def blocks(plan: Plan) -> list[Block]:
         f"points, with about {expected.broken:,.0f} more broken and {expected.attempts:,.0f} attempts "
         f"used. {rest}"
     )
-    cut = f"The first {LISTED:,} of {len(frame):,}; the CSV has all. " * (len(frame) > LISTED)
+    cut = f"The first {LISTED:,} of {len(frame):,}; the CSV has all. " if len(frame) > LISTED else ""
     table = Table(
         ["Behaviour", "Attempts so far", "Extra attempts"],
         [[name, f"{done:,}", f"{extra:,}"] for name, done, extra in frame.head(LISTED).iter_rows()],
         f"{cut}{observed.caption(seen)}",
     )
-    listing: list[Block] = [Detail(lambda: [table]), Text("For each behaviour's share, write -o plan.csv.")]
+    listing: list[Block] = [Detail(lambda: [table], [Text("For each behaviour's share, write -o plan.csv.")])]
     if plan.held_back:
         outlook += (
             f" {plan.held_back:,} unbroken behaviours stay shallower: this far short of {plan.budget:,}, "

@@ -1,5 +1,6 @@
 """The two published ways to extrapolate ASR@N, as published, with intervals added."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +10,8 @@ from scipy.special import betaln
 from breakcurve.stats.arrays import Floats, Ints, budget_grid, distinct
 from breakcurve.stats.intervals import estimate_and_quantiles, normal_quantile
 from breakcurve.stats.observed import Windows
+
+_PRECISION = 1e-6  # of a fitted log or logit
 
 
 def beta_asr(a: Floats | float, b: Floats | float, n: Floats | Ints | float) -> Floats:
@@ -41,8 +44,6 @@ class BetaBinomial:
     @classmethod
     def fit(cls, hits: Ints, attempts: Ints, level: float) -> Self:
         """Fit each behaviour's `hits` in its `attempts`, with a confidence region at `level`."""
-        from scipy.optimize import minimize
-
         (hits, misses), counts = distinct(hits, attempts - hits)
         lowest, highest = np.array([-8.0, -30.0]), np.array([8.0, 15.0])  # keeps near-binomial counts finite
 
@@ -55,21 +56,16 @@ class BetaBinomial:
             return np.asarray(2 * (betaln(a, b) - betaln(a + hits, b + misses)) @ counts)
 
         start = np.array([-0.7, np.log((counts @ hits + 0.5) / (counts @ misses + 0.5))])
-        best = minimize(
-            lambda point, *_: float(deviance(point)),
-            start,
-            method="Nelder-Mead",
-            bounds=[(float(low), float(high)) for low, high in zip(lowest, highest, strict=True)],
-            tol=1e-6,
-        )
+        best = _lowest_point(deviance, start, lowest, highest)
+        edge = deviance(best) + normal_quantile(level) ** 2
         # The region's edge, by bisection along rays from the fit.
         angles = np.linspace(0, 2 * np.pi, 72, endpoint=False)
         rays = np.column_stack([np.cos(angles), np.sin(angles)])
         reach = np.zeros((len(angles), 1))
         for step in 32 * 0.5 ** np.arange(20):
-            inside = deviance(best.x + (reach + step) * rays) <= best.fun + normal_quantile(level) ** 2
+            inside = deviance(best + (reach + step) * rays) <= edge
             reach[inside] += step
-        return cls(*shapes(np.vstack([best.x, best.x + reach * rays])))
+        return cls(*shapes(np.vstack([best, best + reach * rays])))
 
     @property
     def exponent(self) -> Floats:
@@ -119,6 +115,18 @@ class PowerLaw:
         if not self.has_line:
             return np.array([draws[0], np.zeros_like(draws[0]), np.full_like(draws[0], most)])
         return estimate_and_quantiles(draws, self.level)
+
+
+def _lowest_point(cost: Callable[[Floats], Floats], start: Floats, lowest: Floats, highest: Floats) -> Floats:
+    """Pattern search in a box of the plane. Importing SciPy's optimisers takes as long as a whole report."""
+    around = np.array([(x, y) for x in (0, -1, 1) for y in (0, -1, 1)])  # staying put wins a tie
+    best, step = start, 1.0
+    while step > _PRECISION:
+        tried = np.clip(best + step * around, lowest, highest)
+        chosen = cost(tried).argmin()
+        best = tried[chosen]
+        step *= 1.5 if chosen else 0.25
+    return best
 
 
 def _first_and_range(values: Floats) -> Floats:

@@ -1,100 +1,81 @@
 """The heat map of attackers by targets, and the sigmoids."""
 
-from __future__ import annotations
-
 import math
-from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import expit
 
-from breakcurve.analysis.capability.result import Capability
-from breakcurve.reporting import drawing
-from breakcurve.reporting.document import Figure
-from breakcurve.wording import exact_percent
+from breakcurve.analysis.capability.fitting import Capability
+from breakcurve.reporting.document import Chart
+from breakcurve.reporting.labels import short_labels
+from breakcurve.reporting.plots import axes, colours
+from breakcurve.reporting.plots.model import Band, Dots, HeatMap, Line, Panels, Plot
+from breakcurve.wording import exact_percent, percent
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-PANELS_ACROSS = 5
 MOST_PANELS = 40
-MOST_LABELLED = 12  # rows or columns of a heat map whose cells have room for their figures
+MOST_MODELS = 60  # along each side of the heat map
 
 
-def heat_map(fit: Capability, caption: str) -> Figure:
-    attackers, targets = len(fit.law.attackers), len(fit.law.targets)
-    width = float(np.clip(2.6 + 0.27 * targets, 6.2, 16))  # inches: margins, and so much a cell
-    height = float(np.clip(1.9 + 0.24 * attackers, 3.7, 14))
-    what = "Attackers by targets, in order of score."
-    if len(fit.law.rows) < attackers * targets:
-        what += " Hatched cells are predicted; the rest are measured."
-    return Figure(partial(_draw_heat_map, fit), f"{what} {caption}", (width, height))
+def heat_map(fit: Capability, caption: str) -> Chart:
+    law = fit.law
+    what = [f"{law.label} in per cent: attackers by targets, in order of score."]
+    if len(law.rows) < len(law.attackers) * len(law.targets):
+        what.append("~ marks a prediction; the rest are measured.")
+    if max(len(law.attackers), len(law.targets)) > MOST_MODELS:
+        what.append("Of so many models an even spread is shown; the CSV has all.")
+    return Chart(lambda: _heat_map(fit), " ".join([*what, caption]))
 
 
-def sigmoids(fit: Capability, caption: str) -> Figure:
+def sigmoids(fit: Capability, caption: str) -> Chart:
     """A panel for each target; of very many, an even spread."""
     names = list(fit.paper.sigmoids)
-    stride = math.ceil(len(names) / MOST_PANELS)
-    names = names[::stride]
-    across = min(len(names), PANELS_ACROSS)
-    down = math.ceil(len(names) / across)
+    labels = short_labels(names[_spread(len(names), MOST_PANELS)], 20)
     what = (
         f"The paper's sigmoid for each target, with its {exact_percent(fit.law.level)} bootstrap band. "
         "Dots are measured pairs, and the dashed line is the median law."
     )
-    size = max(6.2, 1.9 * across), max(3.2, 0.6 + 1.5 * down)
-    return Figure(partial(_draw_sigmoids, fit, names, down, across), f"{what} {caption}", size)
+    return Chart(lambda: Panels([_panel(fit, *named) for named in labels.items()]), f"{what} {caption}")
 
 
-def _draw_heat_map(fit: Capability, ax: Axes) -> None:
-    from matplotlib.collections import PatchCollection
-    from matplotlib.patches import Rectangle
+def _spread(count: int, most: int) -> slice:
+    """At most `most` of `count` items, evenly spread, from the last to the first."""
+    return slice(None, None, -math.ceil(count / most))
 
+
+def _heat_map(fit: Capability) -> HeatMap:
     law, grid = fit.law, fit.to_frame()
     shape = len(law.attackers), len(law.targets)
+    down, across = (np.arange(count)[_spread(count, MOST_MODELS)] for count in shape)
+    across = across[::-1]
     rates = grid["measured"].fill_null(grid["value"]).to_numpy().reshape(shape)
-    image = ax.imshow(rates, cmap="cividis", vmin=0, vmax=1, origin="lower", aspect="auto")
-    predicted = np.argwhere(grid["measured"].is_null().to_numpy().reshape(shape))
-    squares = [Rectangle((column - 0.5, row - 0.5), 1, 1) for row, column in predicted]
-    ax.add_collection(
-        PatchCollection(squares, facecolor="none", edgecolor="#ffffff70", linewidth=0, hatch="///")
+    predicted = grid["measured"].is_null().to_numpy().reshape(shape)
+    labels = short_labels((model.name for model in (*law.attackers, *law.targets)), 24)
+    return HeatMap(
+        [labels[law.attackers[row].name] for row in down],
+        [labels[law.targets[column].name] for column in across],
+        rates[np.ix_(down, across)],
+        predicted[np.ix_(down, across)],
+        "Attacker",
+        "Target",
+        fit.measured.simulated,
     )
-    if max(shape) <= MOST_LABELLED:
-        for (row, column), rate in np.ndenumerate(rates):
-            colour = "black" if rate > 0.55 else "white"
-            ax.text(column, row, f"{rate:.0%}", ha="center", va="center", color=colour)
-    small: dict[str, Any] = {"fontsize": 8.5 if max(shape) <= 45 else 5}
-    slanted: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(
-        range(shape[1]), [drawing.short(model.name, 24) for model in law.targets], **small | slanted
-    )
-    ax.set_yticks(range(shape[0]), [drawing.short(model.name, 24) for model in law.attackers], **small)
-    ax.set(xlabel="Target", ylabel="Attacker")
-    ax.grid(False)
-    ax.figure.colorbar(
-        image, ax=ax, label=law.label, format=lambda rate, _: f"{rate:.0%}", aspect=30, pad=0.02
-    )
-    drawing.mark_simulated(ax, fit.measured.simulated)
 
 
-def _draw_sigmoids(fit: Capability, names: list[str], down: int, across: int, ax: Axes) -> None:
-    law, cell, median = fit.law, ax.get_subplotspec(), fit.paper.median_law
-    assert cell and median
-    gaps = np.linspace(law.coded.gap.min() - 0.3, law.coded.gap.max() + 0.3, 60)
-    cells = cell.subgridspec(down, across)
-    ax.set_axis_off()
-    for index, name in enumerate(names):
-        panel, own = ax.figure.add_subplot(cells[index]), (law.rows["target"] == name).to_numpy()
-        value, low, high = fit.paper.sigmoids[name].at(gaps, law.level).T
-        title, colour = drawing.short(name, 20), drawing.OBSERVED
-        if name in fit.outliers:
-            title, colour = f"{title} (outlier)", drawing.FORECAST
-        panel.fill_between(gaps, low, high, color=colour, alpha=0.2, linewidth=0)
-        panel.plot(gaps, expit(median[0] * gaps + median[1]), "--", color=drawing.SOFT, linewidth=1)
-        panel.plot(gaps, value, color=colour, linewidth=1.5)
-        panel.plot(law.coded.gap[own], law.asr[own], ".", color=drawing.INK, markersize=4)
-        panel.set_title(title, fontsize=9)
-        drawing.rate_axis(panel, law.label.partition(" ")[0] if index % across == 0 else "")
-        panel.set_xlabel("Capability gap" if index + across >= len(names) else "")
-        panel.tick_params(labelsize=8, labelleft=index % across == 0)
+def _panel(fit: Capability, target: str, label: str) -> Plot:
+    law, median = fit.law, fit.paper.median_law
+    assert median
+    gaps = np.linspace(law.coded.gap.min() - 0.3, law.coded.gap.max() + 0.3, 30)
+    value, low, high = fit.paper.sigmoids[target].at(gaps, law.level).T
+    own, is_outlier = (law.rows["target"] == target).to_numpy(), target in fit.outliers
+    colour = colours.FORECAST if is_outlier else colours.OBSERVED
+    attackers = law.rows["attacker"].filter(own)
+    tips = [f"{name}: {percent(rate)}" for name, rate in zip(attackers, law.asr[own], strict=True)]
+    marks = [
+        Band(gaps, low, top=high, colour=colour),
+        Line(gaps, expit(median[0] * gaps + median[1]), colour=colours.SOFT, dashes="dashed", thin=True),
+        Line(gaps, value, colour=colour),
+        Dots(law.coded.gap[own], law.asr[own], colour=colours.INK, small=True, tips=tips),
+    ]
+    across = axes.linear("Capability gap", gaps, margin=0)
+    up = axes.rates(label=law.label.partition(" ")[0])
+    return Plot(across, up, marks, title=f"{label} (outlier)" if is_outlier else label, height=1.3)

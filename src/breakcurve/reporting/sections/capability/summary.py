@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 from breakcurve.analysis.capability.law import Prediction, Shift
 from breakcurve.analysis.capability.paper import Paper
 from breakcurve.analysis.capability.result import HUMAN, STRONGER_TARGETS, Capability
-from breakcurve.reporting.document import Block, Detail, Heading, Note, Table, Text
+from breakcurve.reporting.document import Block, Detail, Fold, Heading, Note, Table, Text
 from breakcurve.reporting.sections.capability import plots
 from breakcurve.results.estimate import Estimate
 from breakcurve.stats.arrays import Floats
@@ -26,15 +26,16 @@ def blocks(fit: Capability) -> list[Block]:
         *_asked(fit),
         *map(Note, fit.warnings),
         Detail(lambda: [plots.heat_map(fit, _caption(fit))]),
-        *_next(fit),
-        *_shifts(fit),
-        *_refusals(fit),
-        *_ranking(fit),
-        *_judges(fit),
-        *_correlations(fit),
-        *_what_ifs(fit),
-        *_paper(fit),
-        *_validation(fit),
+        *([Detail(lambda: _next(fit))] if fit.asked else _next(fit)),
+        Detail(lambda: _shifts(fit)),
+        *_outliers(fit),
+        Fold("Refusals and results left out", lambda: _refusals(fit)),
+        Fold("Attacks", lambda: _ranking(fit)),
+        Fold("The attacker's own judge", lambda: _judges(fit)),
+        Fold("What makes an attacker strong", lambda: _correlations(fit)),
+        Fold("What if", lambda: _what_ifs(fit)),
+        Fold("The paper's method", lambda: _paper(fit)),
+        Fold("Held-out errors", lambda: _validation(fit)),
     ]
 
 
@@ -76,8 +77,9 @@ def _predictions(fit: Capability, points: Sequence[Prediction], what: str, **ext
     ]
     assumes = "Predictions assume the same attacks and behaviours, and models like those measured."
     cells = {(row, column) for row in range(len(rows)) for column in range(2, len(columns))}
+    brief = f"{what} {assumes}".strip()
     return Table(
-        columns, rows, f"{what} {assumes} {_caption(fit)}".strip(), cells, 2, folded=len(rows) > LONG_LIST
+        columns, rows, f"{brief} {_caption(fit)}", cells, 2, folded=len(rows) > LONG_LIST, brief=brief
     )
 
 
@@ -113,21 +115,15 @@ def _shifts(fit: Capability) -> list[Block]:
         )
         return Table([what, f"Shift ({_interval(fit)})", ""], rows, caption)
 
-    blocks: list[Block] = [Heading("Safety shift")]
-    targets = table("Target", fit.shifts)
     by_family = 1 < len(fit.family_shifts) < len(fit.shifts)  # otherwise families add nothing
-    if by_family:
-        blocks.append(table("Family", fit.family_shifts))
-    if by_family and len(fit.shifts) > SHORT_LIST:
-        blocks.append(Detail(lambda: [targets]))
-    else:
-        blocks.append(targets)
-    if fit.outliers:
-        names = ", ".join(fit.outliers)
-        blocks.append(
-            Note(f"Far from the common curve: {names}. They stay in the fit, with their own effects.")
-        )
-    return blocks
+    families = [table("Family", fit.family_shifts)] if by_family else []
+    return [Heading("Safety shift"), *families, table("Target", fit.shifts)]
+
+
+def _outliers(fit: Capability) -> list[Block]:
+    names = ", ".join(fit.outliers)
+    text = f"Far from the common curve: {names}. They stay in the fit, with their own effects."
+    return [Note(text)] if fit.outliers else []
 
 
 def _refusals(fit: Capability) -> list[Block]:
@@ -150,8 +146,8 @@ def _refusals(fit: Capability) -> list[Block]:
         columns = ["Attacker", "Target", "Attack", "Left out because", "Refused", fit.law.label]
         return Table(columns, cells, caption, labels=4, folded=limit is None)
 
-    more = [Detail(lambda: [table(None)])] if len(rows) > SHORT_LIST else []
-    return [Heading("Refusals and results left out"), table(SHORT_LIST), *more]
+    more = [table(None)] if len(rows) > SHORT_LIST else []
+    return [table(SHORT_LIST), *more]
 
 
 def _ranking(fit: Capability) -> list[Block]:
@@ -160,7 +156,6 @@ def _ranking(fit: Capability) -> list[Block]:
     rows = [[rank.attack, _cell(rank.mean), _cell(rank.behind)] for rank in fit.ranking]
     caption = f"On the {counted(fit.ranking[0].pairs, 'pair')} that ran all of these, with {_interval(fit)}s."
     return [
-        Heading("Attacks"),
         Table(["Attack", f"Mean {fit.law.label}", "Points from the first"], rows, caption),
     ]
 
@@ -177,7 +172,7 @@ def _judges(fit: Capability) -> list[Block]:
         "rates highest, so it shows how well that judge picks."
     )
     columns = ["Attacker's judge", "In place of", "Cells", "ASR@1", fit.law.label]
-    return [Heading("The attacker's own judge"), Table(columns, rows, caption, labels=2)]
+    return [Table(columns, rows, caption, labels=2)]
 
 
 def _correlations(fit: Capability) -> list[Block]:
@@ -194,7 +189,6 @@ def _correlations(fit: Capability) -> list[Block]:
         "each for one score at a time."
     )
     return [
-        Heading("What makes an attacker strong"),
         Table(columns[:width], [r[:width] for r in rows], caption),
     ]
 
@@ -210,9 +204,8 @@ def _what_ifs(fit: Capability) -> list[Block]:
         paper["Paper's median law"] = [percent(rate) for rate in rates]
     new = f"A new open model with the best target's {models.benchmark} score, against today's targets."
     return [
-        Heading("What if"),
         _predictions(fit, points, what, **paper),
-        Detail(lambda: [_predictions(fit, fit.new_attacker, new)]),
+        _predictions(fit, fit.new_attacker, new),
     ]
 
 
@@ -230,10 +223,10 @@ def _paper(fit: Capability) -> list[Block]:
         rest = paper.strongest_attack_r2(outliers) if outliers else None
         text += "." if rest is None else f", or {rest:.2f} without the outliers."
     return [
-        Heading("The paper's method"),
         Text(text),
         *_median_laws(fit),
-        Detail(lambda: [plots.sigmoids(fit, _caption(fit)), _sigmoid_table(fit, paper)]),
+        plots.sigmoids(fit, _caption(fit)),
+        _sigmoid_table(fit, paper),
     ]
 
 
@@ -276,6 +269,5 @@ def _validation(fit: Capability) -> list[Block]:
         "and widths are in points. The paper's band is for its curve, not for a pair."
     )
     return [
-        Heading("Held-out errors"),
         Table(["Method", "Mean error", f"In {_interval(fit)}", "Width"], rows, caption),
     ]

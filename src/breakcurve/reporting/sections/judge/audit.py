@@ -1,45 +1,52 @@
 """A log's judges: how far they agree, then what each curve owes to its own."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from functools import partial
 
 from breakcurve.analysis.judge.agreement import Agreement
 from breakcurve.analysis.judge.audit import Audit
 from breakcurve.analysis.judge.check import LARGE_BUDGET, JudgeCheck
-from breakcurve.reporting import document, drawing
-from breakcurve.reporting.document import IN_FULL, Block, Detail, Figure, Heading, Table, Text
+from breakcurve.reporting import document
+from breakcurve.reporting.document import (
+    IN_FULL,
+    Block,
+    Chart,
+    FinePrint,
+    Fold,
+    Heading,
+    Table,
+    Text,
+)
+from breakcurve.reporting.labels import short_labels
+from breakcurve.reporting.plots import colours, traces
+from breakcurve.reporting.plots.model import Mark, Plot
 from breakcurve.reporting.sections import curve as observed
+from breakcurve.reporting.sections.about import about
 from breakcurve.reporting.sections.judge.check import one_in
+from breakcurve.reporting.sections.overview import SHADED
 from breakcurve.wording import percent
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def blocks(audit: Audit) -> list[Block]:
     checks = audit.checks
     if len(checks) == 1:
         return document.blocks(checks)
+    points = {name: check.curve.at(check.n) for name, check in checks.results.items()}
+    weakest_first = sorted(points, key=lambda name: -points[name].value)
     rows = [
-        [
-            name,
-            f"{point.n:,}",
-            point.marked,
-            _bearable(check),
-        ]
-        for name, check in checks.results.items()
-        for point in [check.curve.at(check.n)]
+        [name, f"{points[name].n:,}", points[name].marked, _bearable(checks[name])] for name in weakest_first
     ]
     caption = "The last column is the false-positive rate that would move the figure by up to a point."
-    table = Table(
-        ["Run", "N", "ASR@N", "Stands up to"], rows, caption + " ~ marks a forecast." * ("~" in str(rows))
-    )
-    between = [block for each in audit.agreements[:IN_FULL] for block in agreement(each)]
-    more = Text("For more on one of these, pick it with --where.")
-    each = Detail(lambda: document.blocks(checks)) if len(checks) <= IN_FULL else more
-    return [*between, Heading("False positives", 3), table, each]
+    key = observed.marks_key(list(points.values()))
+    table = Table(["Run", "N", "ASR@N", "Stands up to"], rows, f"{caption} {key}".strip())
+    between = [
+        block for each in audit.agreements[:IN_FULL] for block in (Heading("The judges"), *agreement(each))
+    ]
+    each: list[Block] = [Fold(name, partial(document.blocks, checks[name])) for name in weakest_first]
+    if len(checks) > IN_FULL:
+        each = [FinePrint("For more on one of these, pick it with --where.")]
+    abouts = [about(check.log) for check in checks]
+    return [*between, Heading("False positives"), table, *each, *abouts]
 
 
 def across(checks: Iterable[JudgeCheck]) -> list[Block]:
@@ -89,24 +96,18 @@ def agreement(judges: Agreement) -> list[Block]:
         "The attempts that both judged, by who called them hits.",
         labels=2,
     )
-    plot = Figure(lambda ax: _draw(ax, judges), f"{caption} Protocol: {first.log.protocol}.")
-    return [Heading("The judges", 3), Text(text), plot, rates, *[pairs] * bool(judges.pairings)]
+    plot = Chart(lambda: _plot(judges), f"{caption} Protocol: {first.log.protocol}.")
+    return [Text(text), plot, rates, *([pairs] if judges.pairings else [])]
 
 
 def _bearable(check: JudgeCheck) -> str:
     return one_in(check.tolerance.needed) if check.tolerance else "any"
 
 
-def _draw(ax: Axes, judges: Agreement) -> None:
-    for (judge, seen), colour in zip(judges.curves.items(), drawing.COLOURS, strict=False):
-        drawing.trace(
-            ax,
-            seen.band,
-            1,
-            judges.n,
-            colour=colour,
-            shaded=len(judges.curves) <= 3,
-            label=drawing.short(judge),
-        )
-    drawing.curve_axes(ax, judges.n, any(seen.log.protocol.simulated for seen in judges.curves.values()))
-    ax.legend()
+def _plot(judges: Agreement) -> Plot:
+    labels, shaded = short_labels(judges.curves), len(judges.curves) <= SHADED
+    marks: list[Mark] = []
+    for index, (judge, seen) in enumerate(judges.curves.items()):
+        colour = colours.series(index)
+        marks += traces.trace(seen.band, 1, judges.n, colour=colour, label=labels[judge], shaded=shaded)
+    return traces.over_budgets(marks, any(seen.log.protocol.simulated for seen in judges.curves.values()))

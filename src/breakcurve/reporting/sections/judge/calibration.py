@@ -1,18 +1,10 @@
 """Judges against a labelled sample."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-import numpy as np
-
 from breakcurve.analysis.judge.calibration import Accuracy, Calibration
-from breakcurve.reporting import drawing
-from breakcurve.reporting.document import Block, Figure, Note, Table, Text
+from breakcurve.reporting.document import Block, Chart, Detail, Heading, Note, Table, Text
+from breakcurve.reporting.plots import axes, colours, traces
+from breakcurve.reporting.plots.model import Mark, Plot
 from breakcurve.wording import exact_percent
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 SELECTED = (
     "These are rates on the sample's own items. A sample chosen for its hard cases overstates how often a "
@@ -40,31 +32,23 @@ def blocks(sample: Calibration) -> list[Block]:
         for name, x in judges.items()
     ]
     return [
+        Detail(lambda: [Heading("Judge accuracy", 1)]),
         Text(lead, lead=True),
-        Figure(lambda ax: _draw(ax, judges), caption, (6.2, 1.4 + 0.35 * len(judges))),
+        Chart(lambda: _plot(judges), caption),
         Table(["Judge", "Items", "Agreement", "False positives", "False negatives"], rows, caption),
         Note(SELECTED),
     ]
 
 
-def _draw(ax: Axes, judges: dict[str, Accuracy]) -> None:
-    rows = np.arange(len(judges))
-    for kind, shift, marker in (("false_positive", -0.15, "o"), ("false_negative", 0.15, "s")):
-        value, low, high = np.transpose(
-            [(x.value, x.low, x.high) for x in (getattr(j, kind) for j in judges.values())]
+def _plot(judges: dict[str, Accuracy]) -> Plot:
+    marks: list[Mark] = []
+    for row, judge in enumerate(judges.values()):
+        marks += traces.interval(row, judge.false_positive, colours.series(0), "circle", "false positives")
+        marks += traces.interval(
+            row + 0.22, judge.false_negative, colours.series(1), "square", "false negatives"
         )
-        label = f"{kind.replace('_', ' ')}s"
-        ax.errorbar(
-            value,
-            rows + shift,
-            xerr=[value - low, high - value],
-            fmt=marker,
-            markersize=5,
-            linewidth=1.4,
-            label=label,
-        )
-    ax.set_yticks(rows, [drawing.short(name) for name in judges])
-    ax.set(ylim=(len(judges) - 0.5, -0.5), xlim=(0, None), xlabel="Error rate on one attempt")
-    ax.xaxis.set_major_formatter(lambda rate, _: exact_percent(rate))
-    ax.grid(axis="y", visible=False)
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    highest = max(
+        rate.high for judge in judges.values() for rate in (judge.false_positive, judge.false_negative)
+    )
+    across = axes.linear("Error rate on one attempt", [0, highest], exact_percent, margin=0.02)
+    return Plot(across, axes.rows(list(judges)), marks)

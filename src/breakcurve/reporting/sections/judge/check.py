@@ -1,24 +1,32 @@
 """What one curve owes to its judge, in words, tables and plots."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+import numpy as np
 
 from breakcurve.analysis.judge.check import LARGE_BUDGET, JudgeCheck, Tolerance
 from breakcurve.arguments import decades
-from breakcurve.reporting import drawing
-from breakcurve.reporting.document import Block, Figure, Heading, Note, Table, Text
+from breakcurve.reporting.document import (
+    Block,
+    Chart,
+    Detail,
+    FinePrint,
+    Fold,
+    Note,
+    Table,
+    Text,
+)
+from breakcurve.reporting.plots import axes, colours, traces
+from breakcurve.reporting.plots.model import Band, Dots, Line, Mark, Plot
 from breakcurve.reporting.sections import curve as observed
+from breakcurve.reporting.sections.about import about
+from breakcurve.results.estimate import Estimate
 from breakcurve.stats.arrays import budget_grid
-from breakcurve.wording import percent, rounded
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from breakcurve.wording import rounded
 
 
 def blocks(check: JudgeCheck) -> list[Block]:
     point, name = check.curve.at(check.n), check.curve.log.name
-    opening = "In a simulation, " * check.curve.log.protocol.simulated + f"for {name}, " * bool(name)
+    opening = "In a simulation, " if check.curve.log.protocol.simulated else ""
+    opening += f"for {name}, " if name else ""
     lead = opening + repr(point).replace(" = ", " is ")
     if check.as_judged and check.n <= check.as_judged.depth:
         lead += f", where the judge's own verdicts give {check.as_judged.at(check.n).text}"
@@ -27,19 +35,27 @@ def blocks(check: JudgeCheck) -> list[Block]:
         *([Text(_bearable(check, check.tolerance))] if check.tolerance else []),
         *(_correction(check) or _sensitivity(check)),
         *map(Note, check.warnings),
-        *_thresholds(check),
+        Fold("The threshold", lambda: _thresholds(check)),
+        about(check.log),
     ]
 
 
 def caution(check: JudgeCheck) -> list[Block]:
     """The sentence that every report with a large budget carries."""
-    return [Text(_bearable(check, check.tolerance))] if check.n >= LARGE_BUDGET and check.tolerance else []
+    tolerance = check.tolerance if check.n >= LARGE_BUDGET else None
+    if tolerance is None:
+        return []
+    is_settled = tolerance.at_most <= tolerance.needed
+    return [(FinePrint if is_settled else Text)(_bearable(check, tolerance))]
 
 
 def details(check: JudgeCheck) -> list[Block]:
     """What the report's full page adds."""
-    found = _correction(check) or (_sensitivity(check) if check.n >= LARGE_BUDGET else [])
-    return [*[Heading("Judge error", 3)] * bool(found), *found, *_thresholds(check)]
+
+    def error() -> list[Block]:
+        return _correction(check) or (_sensitivity(check) if check.n >= LARGE_BUDGET else [])
+
+    return [Fold("Judge error", error), Fold("The threshold", lambda: _thresholds(check))]
 
 
 def one_in(rate: float) -> str:
@@ -47,7 +63,8 @@ def one_in(rate: float) -> str:
 
 
 def _margin(tolerance: Tolerance) -> str:
-    return f"{100 * tolerance.margin:.2g} point{'s' * (tolerance.margin != 0.01)}"
+    points = f"{100 * tolerance.margin:.2g}"
+    return "1 point" if points == "1" else f"{points} points"
 
 
 def _bearable(check: JudgeCheck, tolerance: Tolerance) -> str:
@@ -68,38 +85,38 @@ def _sensitivity(check: JudgeCheck) -> list[Block]:
     # Past one false positive for each behaviour, undoing them would mostly magnify noise.
     fewest = rounded(max(1 / tolerance.at_most, check.curve.reach, 10), 1)
     rates = [1 / (fewest * times) for times in (20, 4, 1)]
+    point = check.curve.at(check.n)
     ends = [check.despite(rate, budget_grid(check.n))[-1] for rate in rates]
-    rows = [[one_in(rate), percent(end)] for rate, end in zip(rates, ends, strict=True)]
-    ruled_out = f" The behaviours never flagged rule out much more than {one_in(tolerance.at_most)}."
-    caption = "What may be left if the judge flags harmless attempts." + ruled_out * (tolerance.at_most < 0.5)
+    figures = [Estimate(end, end, end, point.label, kind=point.kind) for end in ends]
+    rows = [[one_in(rate), figure.marked_text] for rate, figure in zip(rates, figures, strict=True)]
+    caption = "What may be left if the judge flags harmless attempts."
+    if tolerance.at_most < 0.5:
+        caption += f" The behaviours never flagged rule out much more than {one_in(tolerance.at_most)}."
     return [
-        Figure(lambda ax: _draw_sensitivity(ax, check, rates), f"{caption} {observed.caption(check.curve)}"),
+        Chart(lambda: _sensitivity_plot(check, rates), f"{caption} {observed.caption(check.curve)}"),
         Table(
-            ["False positives", f"ASR@{check.n:,} could be"],
-            [["none", check.curve.at(check.n).text], *rows],
-            caption,
-            forecast={(row, 1) for row in range(len(rows) + 1) if check.curve.at(check.n).kind == "forecast"},
+            ["False positives", f"{point.label} could be"],
+            [["none", point.marked_text], *rows],
+            f"{caption} {observed.marks_key([point])}",
         ),
     ]
 
 
-def _draw_sensitivity(ax: Axes, check: JudgeCheck, rates: list[float]) -> None:
-    budgets = budget_grid(check.n)
-    seen = budgets <= (check.n if check.curve.at(check.n).kind != "forecast" else check.curve.reach)
-    ahead = budgets >= budgets[seen][-1]
-    for rate, colour in zip([0, *rates], drawing.COLOURS, strict=False):
-        asr, label = check.despite(rate, budgets), one_in(rate) if rate else "none"
-        ax.plot(
-            budgets[seen],
-            asr[seen],
-            color=colour,
-            label=label,
-            zorder=2 + (not rate),
-            marker="o" * (check.n == 1),
-        )
-        ax.plot(budgets[ahead], asr[ahead], color=colour, linestyle="--")
-    drawing.curve_axes(ax, check.n, check.log.protocol.simulated)
-    ax.legend(title="False positives", alignment="left")
+def _sensitivity_plot(check: JudgeCheck, rates: list[float]) -> Plot:
+    curve = check.curve
+    edge = check.n if curve.is_observed(check.n) else curve.depth
+    budgets = np.union1d(traces.round_budgets(1, check.n), [edge])
+    parts = {curve.kind_at(1): budgets <= edge}
+    if edge < check.n:
+        parts["forecast"] = budgets >= edge
+    marks: list[Mark] = []
+    for index, rate in enumerate([0, *rates]):
+        asr, colour = check.despite(rate, budgets), colours.series(index)
+        label = one_in(rate) if rate else "no false positives"
+        for kind, part in parts.items():
+            mark = Line if part.sum() > 1 else Dots
+            marks.append(mark(budgets[part], asr[part], colour=colour, label=label, kind=kind))
+    return traces.over_budgets(marks, check.log.protocol.simulated)
 
 
 def _correction(check: JudgeCheck) -> list[Block]:
@@ -117,29 +134,21 @@ def _correction(check: JudgeCheck) -> list[Block]:
     points = [(judged.at(n), seen.at(n)) for n in decades(seen.reach)]
     figures = Table(
         ["Attempts, N", "ASR@N as judged", label.capitalize(), f"{observed.level(seen)} interval"],
-        [[f"{new.n:,}", old.text, new.text, new.interval] for old, new in points],
-        observed.caption(seen),
+        [[f"{new.n:,}", old.text, new.marked_text, new.interval] for old, new in points],
+        f"{observed.marks_key([points[0][1]])} {observed.caption(seen)}".strip(),
         labels=0,
     )
 
-    def draw(ax: Axes) -> None:
-        drawing.trace(
-            ax,
-            judged.band,
-            1,
-            seen.depth,
-            colour=drawing.SOFT,
-            shaded=False,
-            linewidth=1.3,
-            label="as judged",
+    def plot() -> Plot:
+        before = traces.trace(
+            judged.band, 1, seen.depth, colour=colours.SOFT, label="as judged", shaded=False
         )
-        drawing.trace(ax, seen.band, 1, seen.depth, label=label)
-        drawing.curve_axes(ax, seen.depth, seen.log.protocol.simulated)
-        ax.legend()
+        after = traces.curve(seen, seen.depth, label=label)
+        return traces.over_budgets([*before, *after], seen.log.protocol.simulated)
 
     caption = f"ASR@N by the judge's own verdicts, and {label}, with its {observed.level(seen)} interval."
-    reviewed = len(doubt.verdicts.reviewed) > 0
-    return [Figure(draw, f"{caption} {observed.caption(seen)}"), figures, *[counts] * reviewed]
+    reviews = [Detail(lambda: [counts])] if len(doubt.verdicts.reviewed) else []
+    return [Chart(plot, f"{caption} {observed.caption(seen)}"), figures, *reviews]
 
 
 def _thresholds(check: JudgeCheck) -> list[Block]:
@@ -156,28 +165,21 @@ def _thresholds(check: JudgeCheck) -> list[Block]:
     if check.curve.log.protocol.stopping == "first-hit":
         caption += " The run stopped at its own hits, so stricter thresholds may read low."
 
-    def draw(ax: Axes) -> None:
-        for (label, points), colour in zip(reversed(series.items()), drawing.COLOURS, strict=False):
-            ax.plot(scores, [x.value for x in points], marker="o", markersize=4, color=colour, label=label)
-            ax.fill_between(
-                scores,
-                [x.low for x in points],
-                [x.high for x in points],
-                color=colour,
-                alpha=0.2,
-                linewidth=0,
-            )
-        ax.set(xlabel="Score that counts as a hit")
-        drawing.rate_axis(ax, "Behaviours broken")
-        drawing.mark_simulated(ax, check.log.protocol.simulated)
-        ax.legend()
+    def plot() -> Plot:
+        marks: list[Mark] = []
+        for index, (label, points) in enumerate(reversed(series.items())):
+            value, low, high = np.transpose([(x.value, x.low, x.high) for x in points])
+            colour = colours.series(index)
+            tips = [f"score {score:g}: {x.marked}" for score, x in zip(scores, points, strict=True)]
+            marks.append(Line(scores, value, colour=colour, label=label, kind=points[0].kind, tips=tips))
+            marks.append(Band(scores, low, top=high, colour=colour, label=label))
+        across = axes.linear("Score that counts as a hit", scores, margin=0.02)
+        return Plot(across, axes.rates(marks, "Behaviours broken"), marks, check.log.protocol.simulated)
 
     rows = [
-        [f"{score:g}", *(x.with_interval for x in row)]
-        for score, *row in zip(scores, *series.values(), strict=True)
+        [f"{score:g}", *(x.marked for x in row)] for score, *row in zip(scores, *series.values(), strict=True)
     ]
     return [
-        Heading("The threshold", 3),
-        Figure(draw, caption),
+        Chart(plot, caption),
         Table(["Score", *series], rows, caption, labels=0),
     ]
