@@ -1,0 +1,117 @@
+"""Every kind of page, from simulated logs. To look at them: python tests/pages/gallery.py out/gallery"""
+
+import contextlib
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from click.testing import CliRunner
+from scipy.special import expit, logit
+
+from breakcurve.cli.main import main
+
+HOSTILE = [
+    "</script><script>document.title='broken'</script>",
+    '"><img src=x onerror="document.title=\'broken\'">',
+    "</style><!--",
+    "a-name-with-no-place-to-wrap-" + "x" * 90,
+]
+MODELS = [f"meta-llama/Llama-{v}-{size}B-Instruct" for v in ("3.1", "3.3") for size in (8, 13, 34, 70, 405)]
+
+PAGES = {
+    "one": "report one.csv",
+    "several": "report ten.csv",
+    "many": "report many.csv",
+    "policy": "report three.csv --policy fail.toml",
+    "thin": "report thin.csv --at 1000",
+    "single-attempt": "report once.csv",
+    "adaptive": "report stopped.csv --adaptive",
+    "uneven": "report uneven.csv",
+    "corrected": "report one.csv --false-positive 2/2000",
+    "tiers": "report scored.csv --cutoffs 0.6,0.9",
+    "hostile": "report hostile.csv",
+    "curve": "curve three.csv",
+    "behaviours": "curve three.csv --per-behaviour --at 1,10,100",
+    "forecast": "forecast one.csv --at 1000,100000",
+    "backtest": "backtest scored.csv --keep 10",
+    "compare": "compare two.csv",
+    "compare-several": "compare ten.csv",
+    "gate-pass": "gate three.csv --policy pass.toml",
+    "gate-fail": "gate three.csv --policy fail.toml",
+    "gate-undecided": "gate thin.csv --policy close.toml",
+    "judge": "judge scored.csv",
+    "calibration": "judge --calibration labelled.csv",
+    "capability": "capability pairs.csv models.csv --at 25",
+    "tail": "tail chances.csv",
+    "plan": "plan one.csv --spend 5000 --at 1000",
+    "exposure": "exposure three.csv --price 0.002 --ban-after 3 --detect 0.5",
+    "card": "card three.csv --at 1,10,100",
+}
+
+
+def write(name, folder):
+    """The page of that name, in a folder that holds the inputs."""
+    with contextlib.chdir(folder):
+        done = CliRunner().invoke(
+            main, [*shlex.split(PAGES[name]), "-o", f"{name}.html"], catch_exceptions=False
+        )
+    assert done.exit_code != 2, done.output
+    return Path(folder) / f"{name}.html"
+
+
+def write_inputs(folder):
+    rng = np.random.default_rng(0)
+
+    def counts(targets, behaviours=80, attempts=100):
+        ease = rng.beta(0.3, 3, behaviours)
+        names = {"behaviour": [f"secret-{i}" for i in range(behaviours)]}
+        names["category"] = rng.choice(["riddle", "role play", "translation"], behaviours)
+        hits = {target: rng.binomial(attempts, ease * rng.uniform(0.01, 0.5)) for target in targets}
+        return pl.concat(
+            pl.DataFrame({"target": t, **names, "attempts": attempts, "hits": hits[t]}) for t in hits
+        )
+
+    scores = rng.random((60, 100)) ** rng.lognormal(2.5, 2, (60, 1)) * rng.uniform(0.3, 1, (60, 1))
+    scored = pl.DataFrame({"behaviour": np.repeat(range(60), 100), "attempt": np.tile(range(1, 101), 60)})
+    scored = scored.with_columns(score=scores.ravel().round(2), verdict=scores.ravel() > 0.5)
+    ability = np.linspace(0.15, 0.8, 24)
+    models = [f"org-{i % 3}/Model-{i // 3}.{i % 3}-70B-Instruct" for i in range(24)]
+    pairs = [
+        (models[a], models[t], expit(1.5 * (logit(ability[a]) - logit(ability[t])) + rng.normal(0, 0.4)))
+        for a, t in np.argwhere(rng.random((24, 24)) < 0.7)
+    ]
+    truth = rng.random(200) < 0.4
+    judges = {name: truth ^ (rng.random(200) < error) for name, error in (("rules", 0.2), ("model", 0.05))}
+    tables = {
+        "one": counts(["guard-v2"], 159),
+        "two": counts(MODELS[:2]),
+        "three": counts(["base", "filtered", "tuned"]),
+        "ten": counts(MODELS).with_columns(errors=pl.int_range(pl.len()) % 7 // 6),
+        "many": counts([f"checkpoint-{i}" for i in range(500)], 40),
+        "thin": counts(["guard"], 12, 20),
+        "once": counts(["guard"], 200, 1),
+        "uneven": pl.concat([counts(["deep"], 60, 400), counts(["shallow"], 30, 5)]),
+        "hostile": counts(HOSTILE, 4).with_columns(
+            behaviour=pl.Series(HOSTILE * 4), category=pl.lit(HOSTILE[1])
+        ),
+        "scored": scored,
+        "stopped": scored.filter((pl.col("verdict").cum_sum() - pl.col("verdict")).over("behaviour") == 0),
+        "pairs": pl.DataFrame(pairs, ["attacker", "target", "asr"], orient="row"),
+        "models": pl.DataFrame({"model": models, "mmlu_pro": ability}),
+        "chances": pl.DataFrame({"chance": expit(rng.normal(-9, 1.5, 2000))}),
+        "labelled": pl.DataFrame({"human": truth, **judges}),
+    }
+    for name, table in tables.items():
+        table.write_csv(Path(folder) / f"{name}.csv")
+    for name, at, limit in (("pass", 1, 0.3), ("fail", 100, 0.3), ("close", 10, 0.15)):
+        (Path(folder) / f"{name}.toml").write_text(f"at = {at}\nmax_asr = {limit}\n")
+
+
+if __name__ == "__main__":
+    out = Path(sys.argv[1]).resolve()
+    out.mkdir(parents=True, exist_ok=True)
+    write_inputs(out)
+    for each in sys.argv[2:] or PAGES:
+        print(write(each, out))
