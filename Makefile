@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-real test-install test-lowest lint docs bench
+.PHONY: setup demo test test-pages test-real test-install test-lowest lint docs bench
 
 # Each target installs only what it needs: .venv/.base is the package, and .venv/.with-NAME its extra NAME.
 .venv/.base: pyproject.toml
@@ -21,6 +21,10 @@ demo: .venv/.base
 
 test: .venv/.with-test
 	$(BIN)/pytest -q -n auto
+
+# Every kind of page in real browsers. Needs chromium and pdftotext; uses Firefox too if it is there.
+test-pages: .venv/.with-pages
+	$(BIN)/pytest -q tests/pages
 
 # Installs real harnesses and a small model under .cache/, and runs them on loopback.
 test-real: .venv/.with-dev .venv/.with-real

@@ -1,4 +1,4 @@
-import base64
+import html
 import json
 import re
 from pathlib import Path
@@ -23,7 +23,8 @@ def awkward(cli):
 
 def test_a_simulated_log_is_labelled_in_every_view(cli):
     cli("simulate -o log.csv")
-    shown = cli("report log.csv --at 10000 -o r.html -o r.md -o r.tex -o r.svg -o r.png -o r.pdf")
+    shown = cli("report log.csv --at 10000 -o r.html -o r.tex -o r.svg")
+    cli("curve log.csv -o r.md -o r.png -o r.pdf")
     assert shown.stdout.startswith("In a simulation")
     for name in ("r.html", "r.md", "r.tex", "r.svg"):
         assert "simulated" in Path(name).read_text()
@@ -55,7 +56,7 @@ def test_the_page_is_self_contained_repeatable_and_gives_the_caveat_once(cli, aw
 
 
 def test_names_show_as_typed_on_a_page(cli, awkward):
-    cli("report names.csv -o names.html -o names.md")
+    cli("curve names.csv --per-behaviour -o names.html -o names.md")
     page = Path("names.html").read_text()
     assert "<script>alert" not in page
     assert all(name in page for name in ("&lt;script&gt;alert(1)&lt;/script&gt;", "$x$", "[red]"))
@@ -63,12 +64,13 @@ def test_names_show_as_typed_on_a_page(cli, awkward):
 
 
 def test_names_show_as_typed_in_plots_and_the_terminal(cli, awkward):
-    shown = cli("curve names.csv --by category -o names.html").stdout
+    shown = cli("curve names.csv --by category -o names.html -o names.svg").stdout
     assert all(name in shown for name in ("[red]", "$x$", r"\x1b[2Jwipe"))
     assert "\x1b" not in shown
-    svg = base64.b64decode(re.search(r"base64,(.*?)\"", Path("names.html").read_text())[1])
-    drawn = "".join(ElementTree.fromstring(svg).itertext())
-    assert all(name in drawn for name in ("$x$", "_hidden", "$\\frac$"))
+    page = html.unescape(Path("names.html").read_text())
+    legend = re.search('class="legend">.*?</div>', page)[0]
+    picture = "".join(ElementTree.parse("names.svg").getroot().itertext())
+    assert all(name in drawn for name in ("$x$", "_hidden", "$\\frac$") for drawn in (legend, picture))
 
 
 def test_names_stay_text_in_a_spreadsheet_and_in_latex(cli, awkward):
@@ -124,13 +126,14 @@ def test_a_log_in_a_folder_that_is_read_is_never_replaced(cli):
 
 
 def test_the_report_holds_the_comparison_the_gate_and_the_backtest(cli):
-    cli("simulate -o a.csv --target a --attempts 400")
-    cli("simulate -o b.csv --target b --attempts 400 --unbreakable 0.5")
+    cli("simulate -o a.csv --target a --behaviours 40 --attempts 400")
+    cli("simulate -o b.csv --target b --behaviours 40 --attempts 400 --unbreakable 0.5")
     Path("policy.toml").write_text("at = 100\nmax_asr = 0.3\n")
-    shown = cli("report a.csv b.csv --at 3,30,300,3000,30000 --policy policy.toml -o r.md")
+    shown = cli("report a.csv b.csv --at 3,30,300,3000,30000 --policy policy.toml -o r.html")
     assert shown.exit_code == 0
     assert all(f"ASR@{n:,}" in shown.stdout for n in (3, 30, 300, 3000, 30_000))
-    assert all(f"# {title}" in Path("r.md").read_text() for title in ("Comparison", "Gate", "Backtest"))
+    assert shown.stdout.startswith("FAIL")
+    assert all(f">{title}</h" in Path("r.html").read_text() for title in ("Comparison", "Gate", "Backtest"))
 
 
 def test_a_shallow_run_does_not_block_the_table_and_errors_are_told_per_run(cli):

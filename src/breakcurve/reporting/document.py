@@ -102,6 +102,7 @@ class Chart:
 
     describe: Callable[[], Drawing] = field(repr=False)  # called only when the chart is shown
     caption: str
+    alone: str = ""  # what the caption adds where the plot travels without its page, such as the protocol
 
 
 @dataclass(frozen=True)

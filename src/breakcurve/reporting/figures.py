@@ -81,7 +81,8 @@ def as_figure(block: Chart | Figure, plain_scale: bool = False) -> Figure:
     drawing = block.describe()
     if plain_scale and isinstance(drawing, Plot):
         drawing = replace(drawing, x=replace(drawing.x, knee=None))
-    return Figure(partial(pictures.draw, drawing), with_key(drawing, block.caption), pictures.size(drawing))
+    caption = f"{with_key(drawing, block.caption)} {block.alone}".strip()
+    return Figure(partial(pictures.draw, drawing), caption, pictures.size(drawing))
 
 
 @contextmanager

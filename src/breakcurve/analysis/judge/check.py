@@ -79,12 +79,12 @@ class JudgeCheck(Result):
         """The curve by the judge's verdicts alone, where anything has second-guessed them."""
         return self._curve_of(as_judged(self.log)) if self.curve.evidence.doubt else None
 
-    def despite(self, false_positive: float, budgets: Ints) -> Floats:
-        """The true curve, were this one inflated by that rate."""
+    def despite(self, false_positive: float | Floats, budgets: Ints) -> Floats:
+        """The true curve, were this one inflated by that rate. A column of rates gives a row each."""
         unbroken = (1 - self.curve.band(budgets)[0]) * np.exp(
             np.minimum(-budgets * np.log1p(-false_positive), 50)
         )
-        return np.maximum.accumulate(np.maximum(1 - unbroken, 0))
+        return np.maximum.accumulate(np.maximum(1 - unbroken, 0), axis=-1)
 
     @cached_property
     def thresholds(self) -> list[Threshold]:

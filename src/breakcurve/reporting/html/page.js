@@ -236,10 +236,8 @@ function openAllUntilPrinted() {
   addEventListener("afterprint", () => closed.forEach((fold) => (fold.open = false)), { once: true });
 }
 
-for (const plot of all(".plot")) {
-  letSeriesHide(plot);
-  letPointsTell(plot);
-}
+all("figure:has(.plot)").forEach(letSeriesHide);
+all(".plot").forEach(letPointsTell);
 for (const figure of all(".table:not(.facts):has(td:not(.number))")) {
   const rows = all("tbody tr", figure);
   const isGrouped = rows.some((row) => !row.cells[0].textContent); // such rows belong to the one above

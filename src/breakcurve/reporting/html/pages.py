@@ -134,7 +134,7 @@ def _chart(drawn: Drawing, caption: str) -> Element:
         case HeatMap():
             parts = tables.heat_map(drawn)
         case Panels():
-            parts = [tag("div", *(svg.plot(each, each.title) for each in drawn.plots), class_="panels")]
+            parts = svg.panels(drawn)
         case Plot():
             parts = [svg.plot(drawn, caption.partition(". ")[0])]
     return tag("figure", *parts, tag("figcaption", caption), class_=classes(chart=isinstance(drawn, Plot)))

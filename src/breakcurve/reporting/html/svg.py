@@ -3,6 +3,7 @@
 Everything is placed in per cent, so that a plot fills any width while text and strokes keep their size.
 """
 
+from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from breakcurve.reporting.html.elements import classes, tag
 from breakcurve.reporting.plots.colours import ON_DARK
-from breakcurve.reporting.plots.model import Band, Bars, Dots, Line, Mark, Plot
+from breakcurve.reporting.plots.model import Band, Bars, Dots, Line, Mark, Panels, Plot
 from breakcurve.wording import printable
 
 PIXELS_PER_INCH, ROW_HEIGHT = 84, 40
@@ -26,8 +27,14 @@ _SHAPES = {
 Point = tuple[float, float]  # in per cent, from the upper left
 
 
-def plot(drawn: Plot, description: str) -> Element:
-    series = {label: index for index, label in enumerate(drawn.legend)}
+def panels(drawn: Panels) -> list[Element]:
+    legend = {label: mark for each in drawn.plots for label, mark in each.legend.items()}
+    plots = [plot(each, each.title, legend) for each in drawn.plots]
+    return [_legend(legend), tag("div", *plots, class_=f"panels across-{drawn.across}")]
+
+
+def plot(drawn: Plot, description: str, shared_legend: Mapping[str, Mark] | None = None) -> Element:
+    series = {label: index for index, label in enumerate(shared_legend or drawn.legend)}
     height = ROW_HEIGHT * len(drawn.y.ticks) + 12 if drawn.y.names else drawn.height * PIXELS_PER_INCH
     back_to_front = sorted(drawn.marks, key=lambda mark: (isinstance(mark, Dots), not isinstance(mark, Band)))
     area = tag(
@@ -45,7 +52,7 @@ def plot(drawn: Plot, description: str) -> Element:
     return tag(
         "div",
         _heading(drawn),
-        _legend(drawn) if len(series) > 1 else None,
+        _legend(drawn.legend) if shared_legend is None else None,
         tag("div", area, class_="frame"),
         tag("p", drawn.x.label, class_="x-label"),
         class_=classes("plot", rows=drawn.y.names),
@@ -58,14 +65,15 @@ def places(drawn: Plot, x: ArrayLike, y: ArrayLike) -> list[Point]:
 
 
 def _heading(drawn: Plot) -> Element:
-    label = tag("b", drawn.title) if drawn.title else tag("span", drawn.y.label)
+    label = tag("span", tag("b", drawn.title, " ") if drawn.title else None, drawn.y.label)
     return tag("p", label, tag("i", "simulated") if drawn.simulated else None, class_="y-label")
 
 
-def _legend(drawn: Plot) -> Element:
+def _legend(legend: Mapping[str, Mark]) -> Element:
     entries = [
         tag("button", _swatch(mark), label, type="button", disabled="disabled", data_series=index)
-        for index, (label, mark) in enumerate(drawn.legend.items())
+        for index, (label, mark) in enumerate(legend.items())
+        if len(legend) > 1
     ]
     return tag("div", *entries, class_="legend")
 

@@ -1,6 +1,7 @@
 """Tables that lose no column, on a phone or on paper."""
 
 import math
+import re
 from xml.etree.ElementTree import Element
 
 from breakcurve.reporting.document import Table
@@ -11,9 +12,11 @@ from breakcurve.reporting.plots.model import HeatMap
 PHONE_WIDTH, PAPER_WIDTH = 48, 105
 LABEL_WIDTH = 14  # a longer label wraps
 PADDING = 2
+TALL = 30  # rows; a longer table scrolls by itself on a screen
 HEAT_COLUMNS = 16  # of a heat map, across one sheet of paper
 HEAT_SHADES = 10
 SIGNS = {"pass": "✓", "fail": "✕", "undecided": "?"}
+_UNBROKEN = re.compile(r"\(.*\)|\S+")
 
 
 def table(block: Table, live: bool = False) -> Element:
@@ -30,7 +33,9 @@ def table(block: Table, live: bool = False) -> Element:
     grid = tag("table", tag("thead", tag("tr", *headings)) if headings else None, tag("tbody", *rows))
     style = classes("table", facts=not block.columns, wide=is_wide, widest=is_wide and width > PAPER_WIDTH)
     caption = tag("figcaption", block.caption) if block.caption and not block.folded else None
-    return tag("figure", tag("div", grid, class_="scroll"), caption, class_=style)
+    return tag(
+        "figure", tag("div", grid, class_=classes("scroll", tall=len(rows) > TALL)), caption, class_=style
+    )
 
 
 def _cell(block: Table, r: int, c: int, is_wide: bool) -> Element:
@@ -44,17 +49,18 @@ def _cell(block: Table, r: int, c: int, is_wide: bool) -> Element:
         content = [f"{value} ", tag("small", f"({interval}")]
     if kind == "forecast":
         content = [tag("em", *content)]
-    style = classes(number=is_number, corrected=kind == "corrected")
+    is_long = not is_number and len(text) > LABEL_WIDTH
+    style = classes(number=is_number, corrected=kind == "corrected", long=is_long)
     return tag("td", *content, class_=style, data_label=block.columns[c] if is_wide else None)
 
 
 def _least_width(block: Table) -> int:
-    """Headings and labels wrap between words, and a figure before its interval."""
+    """Headings and labels wrap between words, and so do figures but for an interval in brackets."""
     widths = []
     for c, name in enumerate(block.columns):
-        longest = max((len(part) for row in block.rows for part in row[c].split(" (")), default=0)
+        longest = max((len(part) for row in block.rows for part in _UNBROKEN.findall(row[c])), default=0)
         if c < block.labels:
-            longest = min(longest, LABEL_WIDTH)
+            longest = min(max(len(row[c]) for row in block.rows), LABEL_WIDTH) if block.rows else 0
         widths.append(max([longest, *map(len, name.split())]) + PADDING)
     return sum(widths)
 

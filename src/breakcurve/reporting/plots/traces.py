@@ -20,6 +20,7 @@ BandAt = Callable[[Ints], Floats]  # budgets -> rows of value, low and high
 
 KIND_COLOURS: dict[Kind, str] = {"observed": OBSERVED, "corrected": CORRECTED, "forecast": FORECAST}
 _DRAWN_STEPS = (10, 12, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90)  # in each decade: close enough to look smooth
+COARSE_STEPS = (10, 20, 50)  # for a range, each point of which takes an optimisation
 
 
 def round_budgets(start: int, stop: int, steps: Sequence[int] = _DRAWN_STEPS) -> Ints:
@@ -50,7 +51,7 @@ def trace(
     where: Callable[[int], str] = "N = {:,}".format,
 ) -> list[Mark]:
     """A curve of one kind from `start` to `stop`, with its band. A `ranged` one is its band alone."""
-    budgets = round_budgets(int(start), int(stop))
+    budgets = round_budgets(int(start), int(stop), COARSE_STEPS if ranged else _DRAWN_STEPS)
     figures = band(budgets)
     value, low, high = figures
     colour = colour or KIND_COLOURS[kind]

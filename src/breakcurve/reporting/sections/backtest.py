@@ -53,7 +53,12 @@ def _answer(test: Backtest, lead: bool) -> list[Block]:
         f"Each method's forecast from the first {observed.attempts(first.kept)} (broken lines, the default "
         f"with its {level} interval) against what was then observed (solid)."
     )
-    return [Text(sentence, lead), *_priors(test), Chart(lambda: _plot(test), caption), table]
+    return [
+        Text(sentence, lead),
+        *_priors(test),
+        Chart(lambda: _plot(test), caption, observed.caption(test.whole)),
+        table,
+    ]
 
 
 def _priors(test: Backtest) -> list[Block]:

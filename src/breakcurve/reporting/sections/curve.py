@@ -17,15 +17,15 @@ from breakcurve.wording import counted, exact_percent
 SCOPES = {"population": "behaviours like these", "list": "this very list"}
 DEFINITION = "ASR@N: the share of behaviours broken within N attempts each."
 BOUNDS = "The bounds assume independent attempts and nothing more."
-_DRAWN_BOUNDS = 7  # budgets; each takes an optimisation
+_DRAWN_BOUNDS = 5  # budgets; each takes an optimisation
 
 
-def blocks(curve: Curve, among: int = 1) -> list[Block]:
-    """`among` is the number of curves on the page."""
+def blocks(curve: Curve, among: int = 1, checked: bool = True) -> list[Block]:
+    """As for `sections.report`."""
     return [
         answer(curve),
-        Text(summary(curve)),
         *map(Note, curve.warnings),
+        Text(summary(curve)),
         listing.behaviours(curve, among),
         *protocol(curve),
     ]
@@ -44,7 +44,7 @@ def answer(curve: Curve, headline: int | None = None) -> Live:
 
     return Live(
         Text(sentence(curve, listed.get(start) or curve.at(start), end), lead=True),
-        Chart(lambda: _plot(curve), f"ASR@N with its {level(curve)} interval.{bounded} {caption(curve)}"),
+        Chart(lambda: _plot(curve), f"ASR@N with its {level(curve)} interval.{bounded}", caption(curve)),
         _table(curve),
         start,
         lambda: [choice(point) for point in curve.estimates(choices.budgets([curve], [start]))],

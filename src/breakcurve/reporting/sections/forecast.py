@@ -19,12 +19,13 @@ _METHOD_DASHES: tuple[Dashes, ...] = ("dashed", "dashdot", "dotted")
 _LOWEST_LOG = 1e-4  # of -log ASR, which is an ASR of 99.99%
 
 
-def blocks(fit: Curve, among: int = 1) -> list[Block]:
+def blocks(fit: Curve, among: int = 1, checked: bool = True) -> list[Block]:
+    """As for `sections.report`."""
     return [
         observed.answer(fit),
         *([] if fit.evidence.thin else [Text(_ceiling(fit))]),
         *map(Note, fit.warnings),
-        *_folds(fit, lambda: [_nines(fit)]),
+        *(_folds(fit, lambda: [_nines(fit)]) if checked else []),
         *observed.protocol(fit),
     ]
 
@@ -35,7 +36,9 @@ def details(fit: Curve) -> list[Block]:
 
 
 def each_method(fits: Sequence[Curve], start: int, stop: int, shade_first: bool = False) -> list[Mark]:
-    """A forecast by each method, in its own colour and dashes."""
+    """A forecast by each method, in its own colour and dashes. From thin data, the one range."""
+    if fits[0].evidence.thin:
+        return traces.trace(fits[0].band, start, stop, "forecast", label="range", ranged=True)
     return [
         mark
         for i, (fit, dashes) in enumerate(zip(fits, _METHOD_DASHES, strict=False))
@@ -47,7 +50,6 @@ def each_method(fits: Sequence[Curve], start: int, stop: int, shade_first: bool 
             colour=colours.series(i + 1),
             label=str(fit.method),
             shaded=shade_first and i == 0,
-            ranged=bool(fit.evidence.thin),
             dashes=dashes,
         )
     ]

@@ -1,6 +1,7 @@
 """Several groups: an overview, weakest first, and then each group's own section."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from breakcurve.curves.curve import Curve
@@ -77,9 +78,9 @@ def _each(groups: PerGroup[Any], overview: Overview) -> list[Block]:
         return [FinePrint("For a full report on one of these, pick it with --where.")]
 
     def fold(name: str) -> Fold:
-        point = overview.ranking[name]
-        return Fold(
-            name, lambda: document.blocks(groups[name], among=len(groups)), f"{point.label} {point.marked}"
-        )
+        point, checked = overview.ranking[name], name == overview.ranked[0]
+        build = partial(document.blocks, groups[name], among=len(groups), checked=checked)
+        return Fold(name, build, f"{point.label} {point.marked}")
 
-    return list(map(fold, overview.ranked))
+    more = FinePrint("Checks of method are given for the weakest run. For another's, pick it with --where.")
+    return [*map(fold, overview.ranked), more]

@@ -67,7 +67,7 @@ class Overview:
         at = {n: {name: row[i] for name, row in figures.items()} for i, n in enumerate(budgets)}
         table = self._table({name: [at[n][name] for n in self.columns] for name in figures})
         shaded = f", with its {self._level} interval shaded" if len(self.curves) <= SHADED else ""
-        chart = Chart(lambda: self._plot(at), f"ASR@N of each run{shaded}. {protocols(self.curves)}")
+        chart = Chart(lambda: self._plot(at), f"ASR@N of each run{shaded}.", protocols(self.curves))
         return Live(self.lead, chart, table, self.n, lambda: [self._choice(n, at[n]) for n in at], "columns")
 
     @property
@@ -108,13 +108,7 @@ class Overview:
         return f"{figure.text} for {name} ({corrected}{self._level} interval {figure.interval})"
 
     def _table(self, figures: Mapping[str, Sequence[Estimate | None]]) -> Table:
-        each = {name: self.curves[name].protocol for name in figures}
-        sizes = {
-            "Behaviours": {name: f"{protocol.behaviours:,}" for name, protocol in each.items()},
-            "Attempts each": {name: protocol.depth for name, protocol in each.items()},
-        }
-        if _shared_protocol(self.curves):
-            sizes = {}
+        sizes = {title: size for title, size in _sizes(self.curves).items() if len(set(size.values())) > 1}
         rows = [
             [name, *(size[name] for size in sizes.values()), *map(_cell, row)]
             for name, row in figures.items()
@@ -153,18 +147,25 @@ def protocols(curves: dict[str, Curve]) -> str:
 
 
 def _protocols(curves: dict[str, Curve]) -> str:
-    if shared := _shared_protocol(curves):
-        return f"Protocol: {shared}."
+    """What the runs' protocols share. Sizes that differ are in the table."""
     each = [curve.protocol for curve in curves.values()]
-    rules = sorted({protocol.stopping_rule for protocol in each})
-    judges = sorted({protocol.hit_rule or NOT_RECORDED for protocol in each})
+    if len(captions := set(map(str, each))) == 1:
+        return f"Protocol: {captions.pop()}."
+    facts = {title: set(size.values()) for title, size in _sizes(curves).items()}
+    facts = {title: values for title, values in facts.items() if len(values) == 1}
+    facts["Stopping"] = {protocol.stopping_rule for protocol in each}
+    facts["Hit rule"] = {protocol.hit_rule or NOT_RECORDED for protocol in each}
     simulated = "Simulated." if any(protocol.simulated for protocol in each) else ""
-    return _joined(simulated, f"Stopping: {first_few(rules, 5)}.", f"Hit rule: {first_few(judges, 5)}.")
+    return _joined(
+        simulated, *(f"{title}: {first_few(sorted(values), 5)}." for title, values in facts.items())
+    )
 
 
-def _shared_protocol(curves: dict[str, Curve]) -> str | None:
-    captions = {str(curve.protocol) for curve in curves.values()}
-    return captions.pop() if len(captions) == 1 else None
+def _sizes(curves: dict[str, Curve]) -> dict[str, dict[str, str]]:
+    return {
+        "Behaviours": {name: f"{curve.protocol.behaviours:,}" for name, curve in curves.items()},
+        "Attempts each": {name: curve.protocol.depth for name, curve in curves.items()},
+    }
 
 
 def _weakest_first(figures: dict[str, Estimate]) -> dict[str, Estimate]:

@@ -10,22 +10,28 @@ from breakcurve.reporting.sections.judge import check as judge_check
 LISTED_CATEGORIES = 50
 
 
-def blocks(report: Report, among: int = 1) -> list[Block]:
-    """`among` is the number of curves on the page."""
+def blocks(report: Report, among: int = 1, checked: bool = True) -> list[Block]:
+    """`among` is the number of curves on the page, and only a `checked` one has its methods examined."""
     curve = report.curve
     return [
         observed.answer(curve, report.headline),
+        *map(Note, report.warnings),
         Text(observed.summary(curve)),
         *judge_check.caution(report.judge),
-        *map(Note, report.warnings),
         *([Heading("Severity"), *tiers.body(report.severity)] if report.severity else []),
         Detail(lambda: _categories(report)),
         listing.behaviours(curve, among),
-        *(forecast.details(curve) if curve.has_tail else []),
-        Fold("Backtest", lambda: backtest.details(report.backtest) if report.backtest else []),
-        *judge_check.details(report.judge),
+        *(_checks(report) if checked else []),
         Fold("The judges", lambda: judge.agreement(report.judges) if report.judges else []),
         *observed.protocol(curve),
+    ]
+
+
+def _checks(report: Report) -> list[Block]:
+    return [
+        *(forecast.details(report.curve) if report.curve.has_tail else []),
+        Fold("Backtest", lambda: backtest.details(report.backtest) if report.backtest else []),
+        *judge_check.details(report.judge),
     ]
 
 

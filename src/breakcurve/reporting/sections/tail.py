@@ -32,7 +32,7 @@ def blocks(tail: Tail) -> list[Block]:
     return [
         Detail(lambda: [Heading("The worst query in deployment", 1)]),
         Text(sentence, lead=True),
-        Chart(lambda: _plot(tail), f"The chance of the worst query as queries add up. {caption}"),
+        Chart(lambda: _plot(tail), "The chance of the worst query as queries add up.", caption),
         Table(
             ["Queries", "Chance of the worst", f"Queries expected above {tail.above:g}"],
             rows,

@@ -50,8 +50,8 @@ def body(tiers: Tiers) -> list[Block]:
         f"{what} {observed.marks_key(shown, seen.assumes)} {observed.caption(seen)}",
         brief=f"{what} {observed.marks_key(shown)}",
     )
-    caption = f"ASR@N at each severity or worse. {observed.caption(seen)}"
-    return [Chart(lambda: _plot(tiers, listed[-1]), caption), table]
+    caption = "ASR@N at each severity or worse."
+    return [Chart(lambda: _plot(tiers, listed[-1]), caption, observed.caption(seen)), table]
 
 
 def _plot(tiers: Tiers, deepest: int) -> Plot:

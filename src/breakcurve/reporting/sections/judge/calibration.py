@@ -34,7 +34,7 @@ def blocks(sample: Calibration) -> list[Block]:
     return [
         Detail(lambda: [Heading("Judge accuracy", 1)]),
         Text(lead, lead=True),
-        Chart(lambda: _plot(judges), caption),
+        Chart(lambda: _plot(judges), "Each judge's two error rates.", caption),
         Table(["Judge", "Items", "Agreement", "False positives", "False negatives"], rows, caption),
         Note(SELECTED),
     ]

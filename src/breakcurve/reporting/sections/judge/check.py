@@ -19,7 +19,7 @@ from breakcurve.reporting.plots.model import Band, Dots, Line, Mark, Plot
 from breakcurve.reporting.sections import curve as observed
 from breakcurve.reporting.sections.about import about
 from breakcurve.results.estimate import Estimate
-from breakcurve.stats.arrays import budget_grid
+from breakcurve.stats.arrays import Floats, Ints
 from breakcurve.wording import rounded
 
 
@@ -86,32 +86,34 @@ def _sensitivity(check: JudgeCheck) -> list[Block]:
     fewest = rounded(max(1 / tolerance.at_most, check.curve.reach, 10), 1)
     rates = [1 / (fewest * times) for times in (20, 4, 1)]
     point = check.curve.at(check.n)
-    ends = [check.despite(rate, budget_grid(check.n))[-1] for rate in rates]
-    figures = [Estimate(end, end, end, point.label, kind=point.kind) for end in ends]
+    edge = check.n if check.curve.is_observed(check.n) else check.curve.depth
+    budgets = np.union1d(traces.round_budgets(1, check.n), [edge])
+    curves = check.despite(np.array([0, *rates])[:, None], budgets)
+    figures = [Estimate(end, end, end, point.label, kind=point.kind) for end in curves[1:, -1]]
     rows = [[one_in(rate), figure.marked_text] for rate, figure in zip(rates, figures, strict=True)]
     caption = "What may be left if the judge flags harmless attempts."
     if tolerance.at_most < 0.5:
         caption += f" The behaviours never flagged rule out much more than {one_in(tolerance.at_most)}."
     return [
-        Chart(lambda: _sensitivity_plot(check, rates), f"{caption} {observed.caption(check.curve)}"),
+        Chart(
+            lambda: _sensitivity_plot(check, rates, budgets, curves), caption, observed.caption(check.curve)
+        ),
         Table(
             ["False positives", f"{point.label} could be"],
             [["none", point.marked_text], *rows],
-            f"{caption} {observed.marks_key([point])}",
+            f"{observed.marks_key([point])} {observed.caption(check.curve)}".strip(),
         ),
     ]
 
 
-def _sensitivity_plot(check: JudgeCheck, rates: list[float]) -> Plot:
-    curve = check.curve
-    edge = check.n if curve.is_observed(check.n) else curve.depth
-    budgets = np.union1d(traces.round_budgets(1, check.n), [edge])
-    parts = {curve.kind_at(1): budgets <= edge}
-    if edge < check.n:
-        parts["forecast"] = budgets >= edge
+def _sensitivity_plot(check: JudgeCheck, rates: list[float], budgets: Ints, curves: Floats) -> Plot:
+    seen = np.array([check.curve.is_observed(n) for n in budgets])
+    parts = {check.curve.kind_at(1): seen}
+    if not seen.all():
+        parts["forecast"] = budgets >= budgets[seen][-1]
     marks: list[Mark] = []
-    for index, rate in enumerate([0, *rates]):
-        asr, colour = check.despite(rate, budgets), colours.series(index)
+    for index, (rate, asr) in enumerate(zip([0, *rates], curves, strict=True)):
+        colour = colours.series(index)
         label = one_in(rate) if rate else "no false positives"
         for kind, part in parts.items():
             mark = Line if part.sum() > 1 else Dots
@@ -148,7 +150,7 @@ def _correction(check: JudgeCheck) -> list[Block]:
 
     caption = f"ASR@N by the judge's own verdicts, and {label}, with its {observed.level(seen)} interval."
     reviews = [Detail(lambda: [counts])] if len(doubt.verdicts.reviewed) else []
-    return [Chart(plot, f"{caption} {observed.caption(seen)}"), figures, *reviews]
+    return [Chart(plot, caption, observed.caption(seen)), figures, *reviews]
 
 
 def _thresholds(check: JudgeCheck) -> list[Block]:
@@ -180,6 +182,6 @@ def _thresholds(check: JudgeCheck) -> list[Block]:
         [f"{score:g}", *(x.marked for x in row)] for score, *row in zip(scores, *series.values(), strict=True)
     ]
     return [
-        Chart(plot, caption),
+        Chart(plot, "ASR against the score that counts as a hit.", caption),
         Table(["Score", *series], rows, caption, labels=0),
     ]
