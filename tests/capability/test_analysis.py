@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit, logit
 
 import breakcurve as bc
+from breakcurve.reporting import document, markdown
 
 
 @pytest.mark.parametrize("measured", [6, 30, 70])
@@ -83,7 +84,8 @@ def test_a_refusing_attacker_is_shown_and_does_not_bend_the_law(grid):
         fit.predict(0.8, "m5").value == bc.capability(pairs.filter(~refuses), models).predict(0.8, "m5").value
     )
     assert len(fit.left_out) == 10
-    assert "80.0%" in repr(fit)
+    assert "10 of 100 results are left out" in repr(fit)
+    assert "80.0%" in markdown.page(document.blocks(fit))
 
 
 def test_attacks_are_ranked_on_shared_pairs_and_the_best_is_fitted(grid):

@@ -35,7 +35,7 @@ def blocks(fit: Capability) -> list[Block]:
         Fold("What makes an attacker strong", lambda: _correlations(fit)),
         Fold("What if", lambda: _what_ifs(fit)),
         Fold("The paper's method", lambda: _paper(fit)),
-        Fold("Held-out errors", lambda: _validation(fit)),
+        *([] if fit.validation is None else [Heading("Held-out errors"), *_validation(fit)]),  # asked for
     ]
 
 
