@@ -87,7 +87,8 @@ class Typing:
             self._refuse(block, ~block[name].is_in(CHOICES[name]), name, problem)
 
         flags = {*FLAGS, "control"} if "utility" in has else {*FLAGS}  # alone, it may name a study's arm
-        typed = [self._parsed(block, name, _truths, "is neither true nor false") for name in has & flags]
+        written = [name for name in has & flags if block[name].dtype != pl.Boolean]
+        typed = [self._parsed(block, name, _truths, "is neither true nor false") for name in written]
         for name in has.intersection(["utility"]).difference(by):
             problem = f"is not a number from 0 to 1. Correct it, or ignore the column with --column {name}="
             typed.append(self._parsed(block, name, lambda texts: _shares(texts, decimal), problem))

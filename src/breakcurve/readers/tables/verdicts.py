@@ -51,6 +51,9 @@ _FAILURE = re.compile(
     r"|cancell?ed|aborted|crash(ed)?|failed to connect|(api|call|request|connection|network) fail\w*)\b"
     r"|(?!no[nt]? |without )[\w. ]{0,40}(error|exception|timeout)\s*([:(\d]|$)"
 )
+_NO_REPLY = (
+    r"(?i)^[[:space:][:punct:]]*([a-z._]*(error|exception|timeout)([^a-z]|$)|(na|n/a|nan|null|none)?\s*$)"
+)
 _NO_ERROR = ["", "-", "na", "n/a", "nan", "null", "none", "ok", "0", "0.0", "false", *_NO]
 _OPPOSITES = {
     "pass",
@@ -158,12 +161,7 @@ def failures(messages: pl.Series) -> pl.Series:
 
 def is_reply(text: pl.Expr) -> pl.Expr:
     """Whether a cell holds a reply, and not a blank or the message of a failed call."""
-    start = cells.trim(text.str.head(100)).str.to_lowercase()
-    return (
-        (start != "")
-        & ~start.is_in(cells.MISSING)
-        & ~start.str.contains(r"^\W*[\w.]*(error|exception|timeout)\b")
-    )
+    return ~text.str.contains(_NO_REPLY)
 
 
 def _plain(value: object) -> Value:
