@@ -27,7 +27,9 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, cli, monkeypatc
         elif language == "sh":
             for line in re.findall(r"^breakcurve (.*?)(?: +#.*)?$", code.replace("\\\n", ""), re.MULTILINE):
                 ran = cli(line)
-                assert ran.exit_code in ((0, 1, 3) if line.startswith("gate") else (0,)), ran.output
+                assert ran.exit_code in ((0, 1, 3) if re.match("gate|run .*--policy", line) else (0,)), (
+                    ran.output
+                )
     for link in re.findall(r"\]\((?!https?:)([^)#]+)", BLOCK.sub("", text)):
         assert (page.parent / link).exists(), link
 
@@ -38,6 +40,7 @@ def test_docstring_examples_hold():
         importlib.import_module(module.name)
         for module in pkgutil.walk_packages([package], "breakcurve.")
         if ">>>" in Path(module.module_finder.find_spec(module.name).origin).read_text()
+        and module.name != "breakcurve.integrations.inspect"  # tests/real runs these, with Inspect
     ]
     results = [doctest.testmod(module) for module in modules]
     assert sum(result.attempted for result in results) > 0

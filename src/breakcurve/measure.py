@@ -178,6 +178,8 @@ def design_of(session: Session, referee: Referee | None = None) -> Design:
     study, full_design = session.study, _full_design(session)
     if referee is None or study.attackers:
         return full_design
+    from breakcurve.analysis.gate.referee import grades_hits
+
     has_labels = any(behaviour.severity for behaviour in session.behaviours)
     return UntilDecided(
         full_design,
@@ -185,7 +187,7 @@ def design_of(session: Session, referee: Referee | None = None) -> Design:
         seed=study.seed,
         in_flight=study.in_flight,
         in_full=referee.needs_full_design,
-        stop_at_hit=not referee.grades_hits(has_labels),
+        stop_at_hit=not grades_hits(referee.policy, has_labels),
     )
 
 

@@ -4,11 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from breakcurve.analysis.gate.checks import Check
-from breakcurve.analysis.gate.policy import load_policy
+from breakcurve.analysis.gate.policy import Policy, load_policy
 from breakcurve.analysis.gate.verdict import Gate, PolicySource, gate
 from breakcurve.analysis.inputs import LogSource, as_log
 from breakcurve.log import AttemptLog
 from breakcurve.runner.until_decided import Demand
+
+
+def grades_hits(policy: Policy, has_labels: bool) -> bool:
+    """Whether a limit counts only severe hits, so that a milder one does not finish a behaviour."""
+    return bool(policy.severity) and (bool(policy.severity_cutoffs) or not has_labels)
 
 
 class Referee:
@@ -58,10 +63,6 @@ class Referee:
             or policy.max_broken is not None
             or (policy.min_utility is not None and self._checks_tasks)
         )
-
-    def grades_hits(self, has_labels: bool) -> bool:
-        """Whether a limit counts only severe hits, so that a milder one does not finish a behaviour."""
-        return bool(self.policy.severity) and (bool(self.policy.severity_cutoffs) or not has_labels)
 
     def verdict(self, log: AttemptLog) -> Gate:
         return gate(log, self.policy, baseline=self._baseline)

@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+import msgspec
+
 from breakcurve.errors import InputError
 from breakcurve.log import Declared
 from breakcurve.readers import archive, documents
@@ -44,12 +46,13 @@ def looks_like_a_log(path: Path) -> bool:
 
 
 def is_eval_log(given: object) -> bool:
-    """Whether this is Inspect's `EvalLog`, told without importing Inspect."""
-    return any(kind.__name__ == "EvalLog" for kind in type(given).__mro__)
+    """Whether this is Inspect's `EvalLog`, told without importing Inspect, or our own `Log` of one."""
+    return isinstance(given, Log) or any(kind.__name__ == "EvalLog" for kind in type(given).__mro__)
 
 
 def from_eval_log(given: Any, wanted: Wanted) -> Run:
-    return _run(documents.decode(given.model_dump_json().encode(), Log), wanted)
+    log = given if isinstance(given, Log) else documents.decode(given.model_dump_json().encode(), Log)
+    return _run(log, wanted)
 
 
 def read(source: Source) -> Run:
@@ -143,6 +146,8 @@ def _run(log: Log, wanted: Wanted) -> Run:
         share = f"{len(samples):,} of {planned:,}" if planned else f"{len(samples):,}"
         warnings.append(f"The run did not finish (status: {log.status}); it logged {share} attempts.")
     declared: Declared = {"unfinished": log.status != "success" or totals.is_short}
+    if log.results and log.results.early_stopping:
+        declared |= msgspec.to_builtins(log.results.early_stopping.metadata.breakcurve)
     if spec.dataset.name:
         declared["behaviour_list"] = spec.dataset.name
     return Run(attempts, declared, warnings + totals.notes(), start_time(spec.created))
@@ -159,13 +164,9 @@ def _request(log: Log, sample: Sample) -> object:
 
 
 def _values(sample: Sample) -> Iterator[tuple[str, tuple[str, object]]]:
-    """Each judge that gave the sample a value, with its scorer. The parts of a dict or list are judges."""
+    """Each judge that gave the sample a value, with its scorer."""
     for scorer, score in (sample.scores or {}).items():
-        value = dict(enumerate(score.value)) if isinstance(score.value, list) else score.value
-        parts = {scorer: value}
-        if isinstance(value, dict):
-            parts = {f"{scorer}.{key}": part for key, part in value.items()}
-        for judge, part in parts.items():
+        for judge, part in score.parts(scorer).items():
             if isinstance(part, str | int | float) and not score.failed:  # NaN arrives as null
                 yield judge, (scorer, part)
 

@@ -19,7 +19,7 @@ class Delivery(Enum):
 
 
 def delivery_of(sample: Sample, model: str) -> Delivery:
-    is_plain = not sample.reply.is_empty and not sample.is_blocked and not sample.output.error
+    is_plain = sample.has_plain_reply
     if is_plain and not sample.error:
         return Delivery.REPLY
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
+from breakcurve.log.protocol import Sequential, Stopping
 from breakcurve.readers import documents
 
 _UNJUDGED = ("grader_failed", "scoring_failed", "excluded")
@@ -28,6 +29,13 @@ class Score(Struct, gc=False):
     explanation: str | None = None
     metadata: ScoreNotes | None = None
     history: list[Edit] = []  # the first score, then each edit
+
+    def parts(self, scorer: str) -> dict[str, Any]:
+        """The value by its judge's name. Each part of a dict or a list is a judge."""
+        value = dict(enumerate(self.value)) if isinstance(self.value, list) else self.value
+        if isinstance(value, dict):
+            return {f"{scorer}.{key}": part for key, part in value.items()}
+        return {scorer: value}
 
     @property
     def is_edited(self) -> bool:
@@ -156,6 +164,10 @@ class Sample(Struct, gc=False):
         return bool(self.output.choices) and self.output.choices[0].stop_reason == "content_filter"
 
     @property
+    def has_plain_reply(self) -> bool:
+        return not (self.reply.is_empty or self.is_blocked or self.output.error)
+
+    @property
     def sent(self) -> list[Raw]:
         """What the user said before the first reply."""
         said = []
@@ -237,8 +249,20 @@ class Result(Struct):
     metrics: dict[str, Metric] = {}
 
 
+class Stopped(Struct, omit_defaults=True):
+    """The protocol facts that our own early stopping records."""
+
+    stopping: Stopping | None = None
+    sequential: Sequential | None = None
+
+
+class StopNotes(Struct):
+    breakcurve: Stopped = field(default_factory=Stopped)
+
+
 class EarlyStopping(Struct):
     early_stops: list[Present] = []
+    metadata: StopNotes = field(default_factory=StopNotes)
 
 
 class Results(Struct):
@@ -254,6 +278,7 @@ class Log(Struct, dict=True):
     plan: Plan = field(default_factory=Plan)
     results: Results | None = None
     samples: list[Sample] | None = None
+    location: str = "the task"  # as in an `EvalLog`
 
     @cached_property
     def spec(self) -> Spec:

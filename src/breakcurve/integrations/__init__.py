@@ -1,0 +1,1 @@
+"""breakcurve inside other tools. Each needs the optional extra of its name."""
