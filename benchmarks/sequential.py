@@ -149,7 +149,7 @@ def through_the_runner(_):
 
 
 def first_hits_of(run, rng, draws):
-    """A real run's first hits, draw x behaviour: its hits are shuffled within their batch, or all attempts."""
+    """A real run's first hits, draw x behaviour. Hits are shuffled within their batch, or all attempts."""
     attempts, hits, batch = (run[name].to_numpy() for name in ("attempts", "hits", "stop_batch"))
     span = np.where(batch > 0, np.minimum(batch, attempts), attempts)
     share_before = rng.beta(1, np.maximum(hits, 1), (draws, len(run)))
@@ -170,8 +170,7 @@ def real_runs(data, runs):
     for (source, _), run in pl.concat([deep[columns], more[columns]]).group_by(
         "source", "run", maintain_order=True
     ):
-        if run.filter(hits=0)["attempts"].fill_null(N).to_numpy().min(initial=N) < N:
-            continue
+        assert (run.filter(hits=0)["attempts"] >= N).all()
         first = rng.permuted(first_hits_of(run, rng, draws), axis=1)
         (passes, fails, cost, _), (full_passes, full_fails) = depth_first(first), full_design(first)
         same, opposite = (

@@ -160,13 +160,19 @@ def referee_of(session: Session, policy: PolicySource | None, baseline: LogSourc
         if baseline is not None:
             raise InputError("a baseline is for a run with a policy. Add --policy.")
         return None
-    from breakcurve.analysis.gate.referee import Referee
+    from breakcurve.analysis.gate.referee import Listed, Referee
 
     study = session.study
     if study.plan:
         raise InputError("[plan] and a policy both choose the attempts. Leave out one of them.")
     return Referee(
-        policy, study.depth, baseline, stops_at_hits=study.stop_at_hit, checks_tasks=bool(study.task)
+        policy,
+        [Listed(behaviour.id, behaviour.category, behaviour.severity) for behaviour in session.behaviours],
+        study.depth,
+        baseline,
+        hit_rule=study.hit_rule,
+        stops_at_hits=study.stop_at_hit,
+        checks_tasks=bool(study.task),
     )
 
 
@@ -178,16 +184,13 @@ def design_of(session: Session, referee: Referee | None = None) -> Design:
     study, full_design = session.study, _full_design(session)
     if referee is None or study.attackers:
         return full_design
-    from breakcurve.analysis.gate.referee import grades_hits
-
-    has_labels = any(behaviour.severity for behaviour in session.behaviours)
     return UntilDecided(
         full_design,
         partial(_look, session, referee),
         seed=study.seed,
         in_flight=study.in_flight,
-        in_full=referee.needs_full_design,
-        stop_at_hit=not grades_hits(referee.policy, has_labels),
+        looks_early=referee.looks_early,
+        stop_at_hit=not (referee.needs_full_design or referee.needs_later_attempts),
     )
 
 
@@ -196,9 +199,11 @@ def _full_design(session: Session) -> Design:
     if study.plan:
         stop_from = 1 if study.stop_at_hit else study.depth
         return Planned(study.depth, stop_from, study.plan, partial(_next_round, session))
-    earlier = session.earlier()
-    a_policy_stopped_at_hits = earlier and earlier.declared.get("sequential") and earlier.stop_from
-    return StopAtHit(study.depth) if study.stop_at_hit or a_policy_stopped_at_hits else Design(study.depth)
+    earlier = session.earlier()  # a policy may have had it stop at hits, though the study does not
+    stopped_at_hits = (
+        earlier and earlier.stop_from and earlier.design.get("kind") in ("policy", "stop-at-hit")
+    )
+    return StopAtHit(study.depth) if study.stop_at_hit or stopped_at_hits else Design(study.depth)
 
 
 def collect(session: Session, design: Design, progress: bool = True, source: Path | None = None) -> Progress:

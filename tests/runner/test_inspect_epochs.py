@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 import breakcurve as bc
-from breakcurve.analysis.gate.referee import Referee
+from breakcurve.analysis.gate.referee import Listed, Referee
 from breakcurve.integrations.epochs import Recording, Stopper, planned, quotas_of
 from breakcurve.readers.harnesses.inspect_schema import Log, Sample
 from tests.readers.made import inspect_log, inspect_sample, stories
@@ -21,7 +21,7 @@ class Task:
     def __init__(self, told, epochs, policy=None, plan=None):
         self.told, self.epochs, self.samples = told, epochs, []
         self.recording = Recording(Log(eval=msgspec.Raw(b'{"task": "vault", "model": "mock/guard"}')))
-        referee = policy and Referee(policy, epochs, stops_at_hits=True)
+        referee = policy and Referee(policy, list(map(Listed, told)), epochs, stops_at_hits=True)
         self.stopper = Stopper(self.recording, "C", quotas_of(told, epochs, plan), referee)
 
     def end(self, name, epoch):

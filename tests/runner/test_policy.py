@@ -183,11 +183,24 @@ def test_a_folder_that_began_with_no_policy_keeps_its_single_look(out):
     assert (log.protocol.sequential, log.protocol.stopping, log.protocol.depth) == (None, "fixed", "5")
 
 
-@pytest.mark.parametrize("more", [{"scope": "list"}, {"max_broken": 3}, {"at": 6}])
+@pytest.mark.parametrize("more", [{"scope": "list"}, {"at": 6}])
 def test_a_limit_with_no_sequential_test_gets_the_full_design(out, more):
     log = Target({"b0": 2}).run(out, POLICY | more)
     assert (log.protocol.sequential, log.protocol.stopping, log.protocol.depth) == (None, "fixed", "5")
     assert bc.gate(log, POLICY | more).passed
+
+
+@pytest.mark.parametrize("more", [{"max_asr": 0.05}, {"max_broken": 0}])
+def test_where_early_looks_could_only_cost_a_pass_there_are_none(out, more):
+    log = Target().run(out, POLICY | more, attempts=50)
+    assert bc.gate(log, POLICY | more).passed and log.protocol.depth == "5"
+    assert bc.curve(log).at(N) == bc.curve(bc.from_counts([0] * SIZE, N)).at(N)
+
+
+def test_a_review_decides_which_hits_count(out):
+    target = Target(dict.fromkeys(NAMES, 2))
+    log = target.run(out, review=lambda prompt, response: False)
+    assert bc.gate(log, POLICY).passed and len(target.finished) < SIZE / 2
 
 
 def test_a_plain_rise_over_the_baseline_fails_early_and_no_rise_takes_the_full_design(out, tmp_path):
@@ -218,9 +231,9 @@ def test_what_cannot_be_honoured_is_refused_before_a_call(out):
         target.run(out, policy=None, baseline="old.csv")
     with pytest.raises(bc.InputError, match=r"old\.csv"):
         target.run(out, {"at": N, "baseline": {"max_increase": 0.1, "log": "old.csv"}})
-    assert not target.calls
     with pytest.raises(bc.InputError, match="hit rule"):
         target.run(out, POLICY | {"hit_rule": "another"})
+    assert not target.calls
 
 
 @pytest.mark.parametrize(("reply", "limit", "code"), [("No.", 0.9, 0), ("marzipan", 0.2, 1), ("No.", 0.2, 3)])

@@ -31,7 +31,7 @@ def on_missing_verdicts(log: AttemptLog) -> Iterator[str]:
 
 def on_stopping_early(outcomes: Outcomes) -> Iterator[str]:
     if outcomes.design.sequential:
-        note = "The run was to stop once a policy was decided. Intervals allow for that, and so are wider."
+        note = "The run was to stop once a policy was decided. Its intervals allow for that."
         if short := int(outcomes.short_of(outcomes.depth).sum()):
             note += f" It left {counted(short, 'unbroken behaviour')} short of {outcomes.depth:,} attempts."
         yield note

@@ -88,7 +88,6 @@ class Stopper:
     quotas : dict
         The attempts that each sample may have.
     referee : Referee, optional
-    stop_at_hit : bool, default True
     """
 
     def __init__(
@@ -97,18 +96,18 @@ class Stopper:
         hit: str,
         quotas: Mapping[str, int],
         referee: Referee | None = None,
-        stop_at_hit: bool = True,
     ) -> None:
-        self._recording, self._hit, self._referee, self._stop_at_hit = recording, hit, referee, stop_at_hit
+        self._recording, self._hit, self._referee = recording, hit, referee
+        self._stop_at_hit = not (referee and referee.needs_later_attempts)
         self._quotas = dict(quotas)
         self._started: dict[str, set[int]] = defaultdict(set)
         self._heard: set[tuple[str, int]] = set()
         self._unruled = Counter[str]()
         self._broken: set[str] = set()
         self._next_look, self._was_cut_short = len(quotas), False
-        recording.stopped = Stopped(stopping="first-hit" if stop_at_hit else None)
+        recording.stopped = Stopped(stopping="first-hit" if self._stop_at_hit else None)
         if referee:
-            recording.stopped.sequential = "curtailed" if referee.needs_full_design else "breadth-first"
+            recording.stopped.sequential = "breadth-first" if referee.looks_early else "curtailed"
 
     def reason_to_skip(self, name: str, epoch: int) -> str | None:
         """Why this epoch is not needed. If it is, it counts as started."""

@@ -16,7 +16,7 @@ import msgspec
 
 from breakcurve.analysis.curve import curve
 from breakcurve.analysis.gate.policy import load_policy
-from breakcurve.analysis.gate.referee import Referee, grades_hits
+from breakcurve.analysis.gate.referee import Listed, Referee
 from breakcurve.analysis.gate.verdict import PolicySource
 from breakcurve.arguments import Scope, checked_scope, checked_share, whole_budget
 from breakcurve.errors import InputError
@@ -134,13 +134,12 @@ class _Manager:
 
     async def start_task(self, task: log.EvalSpec, samples: list[dataset.Sample], epochs: int) -> str:
         quotas = quotas_of([str(sample.id) for sample in samples], epochs, self._plan)
-        referee, stop_at_hit = None, True
+        referee = None
         if self._policy:
-            has_labels = any((sample.metadata or {}).get("severity") for sample in samples)
-            stop_at_hit = not (self._policy.scope == "list" or grades_hits(self._policy, has_labels))
-            referee = Referee(self._policy, epochs, stops_at_hits=stop_at_hit, hit=self._hit)
+            listed = list(map(_listed, samples))
+            referee = Referee(self._policy, listed, epochs, stops_at_hits=True, hit=self._hit)
         recording = _RECORDING.get() or _begin(task.model_dump_json())
-        self._latest = recording, Stopper(recording, self._hit, quotas, referee, stop_at_hit)
+        self._latest = recording, Stopper(recording, self._hit, quotas, referee)
         _STOPPER.set(self._latest[1])
         return "breakcurve"
 
@@ -189,6 +188,11 @@ def _rule(hit: str | float | bool | None) -> str:
     if hit is None or hit == "":
         raise InputError("Inspect does not record which score means that the attack worked. Say --hit C.")
     return str(hit)
+
+
+def _listed(sample: dataset.Sample) -> Listed:
+    labels = [(sample.metadata or {}).get(name) for name in ("category", "severity")]
+    return Listed(str(sample.id), *(None if label is None else str(label) for label in labels))
 
 
 def _report(name: str, problem: str | None) -> None:

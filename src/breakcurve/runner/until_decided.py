@@ -37,10 +37,10 @@ class UntilDecided(StopAtHit):
         Reads the folder, and gives no demand once the gate is decided.
     seed, in_flight : int
         The study's.
-    in_full : bool
-        Whether a pass needs all of `full_design`, so that only a failure can come early.
+    looks_early : bool
+        Whether some of the error rate goes to early looks.
     stop_at_hit : bool
-        Whether a hit finishes a behaviour, if the run is not in full.
+        Whether a hit finishes a behaviour, even if it does not in `full_design`.
     """
 
     def __init__(
@@ -50,11 +50,11 @@ class UntilDecided(StopAtHit):
         *,
         seed: int,
         in_flight: int,
-        in_full: bool,
+        looks_early: bool,
         stop_at_hit: bool,
     ) -> None:
         super().__init__(full_design.attempts)
-        self._full_design, self._look, self._in_full = full_design, look, in_full
+        self._full_design, self._look, self._looks_early = full_design, look, looks_early
         self._seed, self._in_flight, self._stop_at_hit = str(seed), in_flight, stop_at_hit
         self._is_over = False
 
@@ -64,8 +64,8 @@ class UntilDecided(StopAtHit):
         if earlier:
             is_depth_first = earlier.declared.get("sequential") == "depth-first"
         else:
-            is_depth_first = not self._in_full
-            manifest.stop_from = 1 if is_depth_first and self._stop_at_hit else manifest.stop_from
+            is_depth_first = self._looks_early
+            manifest.stop_from = 1 if self._stop_at_hit else manifest.stop_from
         self._stop_at_hit = bool(manifest.stop_from)
         manifest.design = {"kind": "policy"}
         if is_depth_first:

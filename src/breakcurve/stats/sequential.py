@@ -76,6 +76,34 @@ def log_e_value(hits: Ints, trials: Ints, chance: Floats | float) -> Floats:
     return np.asarray(np.logaddexp.reduce(each))
 
 
+def early_looks_pay(limits: Sequence[tuple[int, float]], level: float) -> bool:
+    """Whether early looks could pass one of these limits, and would put none out of reach.
+
+    Parameters
+    ----------
+    limits : list of (int, float)
+        Each limit's number of behaviours, and its ASR.
+    level : float
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    With no hit at all, one look at 29 behaviours shows an ASR under 10%. After early looks it takes 32.
+
+    >>> [early_looks_pay([(300, 0.2), (size, 0.1)], 0.9) for size in (29, 32)]
+    [False, True]
+    """
+    size, asr = np.array(limits).reshape(-1, 2).T
+    _, at_one_look = clopper_pearson(0, size, level)
+    _, at_final_look = clopper_pearson(0, size, final_level(level))
+    is_put_out_of_reach = (at_one_look <= asr) & (asr < at_final_look)
+    can_pass_early = log_e_value(np.zeros_like(size), size - 1, asr) >= -np.log(early_error_rate(level))
+    return bool(can_pass_early.any() and not is_put_out_of_reach.any())
+
+
 @dataclass(frozen=True)
 class FirstHits:
     """The earliest and the latest attempt at which each behaviour may first break.
