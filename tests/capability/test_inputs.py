@@ -200,7 +200,7 @@ def test_the_command(cli, grid, tmp_path):
     assert "Held-out errors" in cli(f"{line} --validate -o grid.html -o grid.csv").stdout
     page = (tmp_path / "grid.html").read_text()
     assert "<b>$x$" not in page
-    assert "Hatched cells are predicted" in page
+    assert "~ marks a prediction" in page
     assert pl.read_csv("grid.csv")["measured"].null_count() == 2
     assert "of 1 attacker " in cli(f"{line} --where attacker=m2").stdout
     assert cli(f"{line} --target nobody").exit_code == cli("capability pairs.csv").exit_code == 2

@@ -5,8 +5,8 @@
   const width = document.documentElement.clientWidth;
   const faults = document.documentElement.scrollWidth > width ? ["the page scrolls sideways"] : [];
 
-  // A heat map or an image may scroll on a screen, with its labels held in view. A table never does.
-  const mayScroll = (box) => !matchMedia("print").matches && box.matches(".heat, :has(img)");
+  // A heat map may scroll on a screen, with its labels held in view. A table never does.
+  const mayScroll = (box) => !matchMedia("print").matches && box.matches(".heat");
   for (const box of all(".scroll")) {
     if (box.scrollWidth > box.clientWidth + 1 && !mayScroll(box)) faults.push(`cut off: ${box.textContent.slice(0, 60)}`);
   }

@@ -1,5 +1,6 @@
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -98,6 +99,7 @@ def command(
             )
         log, *earlier = correct([read(logs), read([baseline])] if baseline else [read(logs)])
         result = gate(log, rules, baseline=earlier[0] if earlier else None, prior=prior)
+        result = replace(result, policy_name=Path(policy).name)
         with saving.together():
             printing.save(result, output)
             if junit:

@@ -16,8 +16,6 @@ from breakcurve.results.estimate import MARKS, Kind
 from breakcurve.results.result import Result
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from breakcurve.reporting.plots.model import Drawing
 
 IN_FULL = 12  # with more groups or pairs than this, a page gives the overview alone
@@ -37,7 +35,7 @@ class Heading:
 class About:
     """What a page is about, such as its targets. It adds its own date, and the files that were read."""
 
-    facts: Mapping[str, str]
+    facts: Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -98,20 +96,11 @@ class Table:
 
 @dataclass(frozen=True)
 class Chart:
-    """A plot from a description, which a page draws without Matplotlib. See `plots.model`."""
+    """A plot from a description (see `plots.model`): inline SVG on a page, and Matplotlib's elsewhere."""
 
     describe: Callable[[], Drawing] = field(repr=False)  # called only when the chart is shown
     caption: str
     alone: str = ""  # what the caption adds where the plot travels without its page, such as the protocol
-
-
-@dataclass(frozen=True)
-class Figure:
-    """A picture that only Matplotlib can draw. On a page it is an image, so prefer a `Chart`."""
-
-    draw: Callable[[Axes], object]  # called only when the figure is shown, so import Matplotlib inside
-    caption: str
-    size: tuple[float, float] = (6.2, 3.7)  # inches
 
 
 @dataclass(frozen=True)
@@ -153,7 +142,7 @@ class Fold:
     aside: str = ""  # a few words beside the title, such as the figure that it ranks by
 
 
-Shown = Heading | Verdict | Text | Note | FinePrint | Table | Chart | Figure
+Shown = Heading | Verdict | Text | Note | FinePrint | Table | Chart
 Block = Shown | About | Live | Detail | Fold
 
 

@@ -9,7 +9,6 @@ from breakcurve import saving
 from breakcurve.reporting.document import (
     Block,
     Chart,
-    Figure,
     FinePrint,
     Heading,
     Note,
@@ -18,6 +17,7 @@ from breakcurve.reporting.document import (
     Verdict,
     in_full,
 )
+from breakcurve.reporting.plots.model import captioned
 from breakcurve.wording import printable
 
 
@@ -60,15 +60,15 @@ def page(document: Sequence[Block], path: Path | None = None) -> str:
                 parts.append(f"> {escape(text)}")
             case Table():
                 parts.append(table(block))
-            case Chart() | Figure() if path:
+            case Chart() if path:
                 drawn += 1
                 parts.append(_figure(block, path, drawn))
     return "\n\n".join(parts) + "\n"
 
 
-def _figure(block: Chart | Figure, beside: Path, number: int) -> str:
+def _figure(block: Chart, beside: Path, number: int) -> str:
     from breakcurve.reporting import figures
 
-    figure, name = figures.as_figure(block), f"{beside.stem}-figures/{number}.svg"
-    saving.write(beside.parent / name, figures.picture(figure, "svg"))
-    return f"![Figure {number}]({quote(name)})\n\n{escape(figure.caption)}"
+    drawing, name = block.describe(), f"{beside.stem}-figures/{number}.svg"
+    saving.write(beside.parent / name, figures.picture(drawing, "svg"))
+    return f"![Figure {number}]({quote(name)})\n\n{escape(captioned(drawing, block.caption))}"

@@ -16,7 +16,8 @@ from breakcurve import saving
 from breakcurve.errors import InputError
 from breakcurve.log import GROUP_COLUMNS
 from breakcurve.readers.tables.cells import guarded
-from breakcurve.reporting.document import Chart, Figure, Table, blocks, in_full
+from breakcurve.reporting.document import Chart, Table, blocks, in_full
+from breakcurve.reporting.plots.model import captioned
 from breakcurve.results.result import Result
 
 if TYPE_CHECKING:
@@ -28,9 +29,7 @@ _START = 4096  # bytes of an existing file that show its shape
 # How our JSON and our pages begin, up to what tells one command's from another's.
 _OPENINGS = (
     re.compile(rb'\{\s+"schema": \d+,\s+"(\w+)"'),
-    re.compile(
-        rb"<!doctype html>.*?default-src 'none'; img-src data:; style-src '.*?<title>([^<:]*)", re.DOTALL
-    ),
+    re.compile(rb"<!doctype html>.*?default-src 'none';.*?style-src '.*?<title>([^<:]*)", re.DOTALL),
 )
 
 
@@ -53,7 +52,7 @@ def main_table(result: Result, language: str) -> str:
 def plot(result: Result, ax: Axes | None, label: str | None) -> Axes:
     from breakcurve.reporting import figures
 
-    return figures.on_axes(_first_figure(result), ax, label)
+    return figures.on_axes(_first_chart(result).describe(), ax, label)
 
 
 def save(result: Result, path: Path, *, force: bool = False) -> None:
@@ -82,7 +81,9 @@ def _content(result: Result, path: Path) -> bytes:
     elif ending in PICTURES:
         from breakcurve.reporting import figures
 
-        content = figures.picture(_first_figure(result), ending[1:], captioned=True)
+        chart = _first_chart(result)
+        drawing = chart.describe()
+        content = figures.picture(drawing, ending[1:], f"{captioned(drawing, chart.caption)} {chart.alone}")
     elif ending == ".xml":
         from breakcurve.reporting import junit
 
@@ -120,8 +121,8 @@ def _first_table(result: Result) -> Table:
     raise InputError("this result has no table.")
 
 
-def _first_figure(result: Result) -> Chart | Figure:
+def _first_chart(result: Result) -> Chart:
     for block in in_full(blocks(result)):
-        if isinstance(block, Chart | Figure):
+        if isinstance(block, Chart):
             return block
     raise InputError("this result has no figure.")

@@ -81,6 +81,7 @@ def gate(
 def gate_runs(
     groups: Sequence[Evidence], policy: PolicySource, baseline: Sequence[Evidence] | None = None
 ) -> "Gate":
+    name = Path(policy).name if isinstance(policy, str | Path) else ""
     policy = load_policy(policy)
     runs, earlier = _with_baseline(_named(groups), policy, baseline)
     roster, checks = policy.roster(), list[Check]()
@@ -107,7 +108,7 @@ def gate_runs(
     checks += _absent(runs, earlier, policy)
     notes += [note for check in checks if check.figure for note in check.figure.notes]
     fine_print = tuple(_loose_ends(runs, policy))
-    return Gate(policy, tuple(checks), tuple(runs), (*dict.fromkeys(notes), *fine_print), fine_print)
+    return Gate(policy, tuple(checks), tuple(runs), (*dict.fromkeys(notes), *fine_print), fine_print, name)
 
 
 def _resolved(log: AttemptLog, prior: PriorSource = None) -> list[Evidence]:
@@ -221,6 +222,7 @@ class Gate(Result):
     runs: tuple[Run, ...]
     warnings: tuple[str, ...] = ()
     fine_print: tuple[str, ...] = ()  # those of the warnings that change no decision
+    policy_name: str = ""  # of its file
     section = "gate"
 
     @property

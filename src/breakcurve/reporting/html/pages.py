@@ -13,7 +13,6 @@ from breakcurve.reporting.document import (
     About,
     Block,
     Chart,
-    Figure,
     FinePrint,
     Fold,
     Heading,
@@ -43,12 +42,14 @@ def page(document: Sequence[Block], path: Path | None = None) -> str:
     blocks = list(expanded(document))
     title = next((block.text for block in blocks if _is_title(block) and isinstance(block, Heading)), TITLE)
     facts = _facts([block for block in blocks if isinstance(block, About)])
+    subject = f": {next(iter(facts.values()))}" if facts else ""
+    facts["Written"] = f"{datetime.date.today().isoformat()} by breakcurve {__version__}"
     listing = (tag("div", tag("dt", name), tag("dd", value)) for name, value in facts.items())
     header = tag("header", tag("h1", title), tag("dl", *listing))
     body = _with_contents(_Writer().elements([block for block in blocks if not _is_title(block)]))
     style, script = _style(), _asset("page.js")
     policy = (
-        f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}; "
+        f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
     head = tag(
@@ -56,7 +57,7 @@ def page(document: Sequence[Block], path: Path | None = None) -> str:
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", http_equiv="Content-Security-Policy", content=policy),
-        tag("title", f"{title}: {next(iter(facts.values()))}"),
+        tag("title", title + subject),
         tag("style", style),
     )
     whole = tag("html", head, tag("body", tag("main", header, *body), tag("script", script)), lang="en")
@@ -91,8 +92,6 @@ class _Writer:
                 return [tables.table(block)]
             case Chart():
                 return [_chart(block.describe(), block.caption)]
-            case Figure():
-                return [_image(block)]
             case Live():
                 return [self._live(block)]
             case Fold():
@@ -140,14 +139,6 @@ def _chart(drawn: Drawing, caption: str) -> Element:
     return tag("figure", *parts, tag("figcaption", caption), class_=classes(chart=isinstance(drawn, Plot)))
 
 
-def _image(block: Figure) -> Element:
-    from breakcurve.reporting.figures import picture
-
-    source = "data:image/svg+xml;base64," + base64.b64encode(picture(block, "svg")).decode()
-    image = tag("div", tag("img", src=source, alt=block.caption), class_="scroll")
-    return tag("figure", image, tag("figcaption", block.caption), class_="chart")
-
-
 def _with_contents(body: list[Element]) -> list[Element]:
     """The body with a list of its parts, which comes after the answer and before the first of them."""
     parts = {i: heading for i, element in enumerate(body) for heading in element.iter("h2")}
@@ -166,16 +157,15 @@ def _is_title(block: Block) -> bool:
 
 
 def _facts(abouts: list[About]) -> dict[str, str]:
-    """Each fact with the values that it takes, and when the page was written."""
+    """Each fact with the values that it takes, and any other files that were read."""
     values: dict[str, dict[str, None]] = {}
     for about in abouts:
-        for name, value in about.facts.items():
-            if value:
-                values.setdefault(name, {})[value] = None
-    facts = {name: first_few(list(each)) for name, each in values.items()}
-    if "Log" not in facts and (read := _files_read()):
-        facts["From"] = first_few(read)
-    return facts | {"Written": f"{datetime.date.today().isoformat()} by breakcurve {__version__}"}
+        for name, each in about.facts.items():
+            values.setdefault(name, {}).update(dict.fromkeys(each))
+    named = {value for each in values.values() for value in each}
+    others = dict.fromkeys(name for name in _files_read() if name not in named)
+    values["Also read" if values.get("Log") else "From"] = others
+    return {name: first_few(list(each)) for name, each in values.items() if each}
 
 
 def _files_read() -> list[str]:

@@ -160,6 +160,6 @@ def captioned(drawing: Drawing, caption: str) -> str:
     kinds = {mark.kind for mark in drawing.marks if isinstance(mark, Line) and not mark.dashes}
     key = [] if kinds <= {"observed", None} else [text for kind, text in _KEY.items() if kind in kinds]
     if drawing.x.knee:
-        key.append(f"The scale is compressed past {drawing.x.knee[0]:,.0f}, where the run ended.")
+        key.append("Past the end of the run the scale is compressed.")
     first, stop, rest = caption.partition(". ")
     return " ".join(filter(None, [first + stop.strip(), *key, rest]))

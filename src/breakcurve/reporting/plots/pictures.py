@@ -54,7 +54,7 @@ def draw(drawing: Drawing, ax: Axes) -> None:
         ax.set_title("simulated", loc="right", fontsize=9.5, style="italic", color=SOFT)
 
 
-def legend_text(label: str) -> str:
+def _legend_text(label: str) -> str:
     text = textwrap.fill(printable(label), 36)
     return f"\u200b{text}" if text.startswith("_") else text  # legends hide labels that start with _
 
@@ -69,7 +69,7 @@ def _plot(plot: Plot, ax: Axes) -> None:
     for mark in plot.marks:
         artist = _mark(mark, ax)
         if in_legend.get(mark.label) is mark:
-            artist.set_label(legend_text(mark.label))
+            artist.set_label(_legend_text(mark.label))
     for words in plot.words:
         style: dict[str, Any] = {"ha": words.align, "va": "center", "fontsize": 9, "color": SOFT}
         ax.text(words.x, words.y, printable(words.text), transform=ax.transAxes, **style)

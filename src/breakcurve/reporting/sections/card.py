@@ -10,7 +10,8 @@ from breakcurve.reporting.document import Block, Chart, Note, Table
 from breakcurve.reporting.plots import axes, colours
 from breakcurve.reporting.plots.model import Dots, Line, Mark, Panels, Plot, Shape
 from breakcurve.reporting.sections import curve as observed
-from breakcurve.reporting.sections.groups import protocols
+from breakcurve.reporting.sections.about import about
+from breakcurve.reporting.sections.overview import protocols
 from breakcurve.results.estimate import Range
 
 NOT_RUN = "not run"
@@ -34,6 +35,7 @@ def blocks(card: Card) -> list[Block]:
         _table(card, key + protocols(curves), key.strip()),
         Chart(lambda: _panels(card), figure_caption),
         *map(Note, card.warnings),
+        *(about(curve.log) for curve in card.curves),
     ]
 
 

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from breakcurve.analysis.exposure import Exposure, Exposures
 from breakcurve.reporting.document import Block, Detail, Heading, Note, Table, Text
 from breakcurve.reporting.sections import curve as observed
-from breakcurve.reporting.sections.groups import protocols
+from breakcurve.reporting.sections.about import about
+from breakcurve.reporting.sections.notes import merged
+from breakcurve.reporting.sections.overview import protocols
 from breakcurve.results.estimate import Estimate
 from breakcurve.wording import counted, exact_percent
 
@@ -14,7 +16,8 @@ LISTED_CATEGORIES = 12  # in the terminal; a page lists all
 
 
 def blocks(result: Exposure | Exposures) -> list[Block]:
-    return _several(result) if isinstance(result, Exposures) else _one(result)
+    body = _several(result) if isinstance(result, Exposures) else _one(result)
+    return [Detail(lambda: [Heading("Exposure", 1)]), *body]
 
 
 def _one(found: Exposure) -> list[Block]:
@@ -65,9 +68,9 @@ def _several(runs: Exposures) -> list[Block]:
         caption,
         brief=_caption(first, figures),
     )
-    notes = [Note(f"{name}: {note}") for name, each in runs.results.items() for note in each.warnings]
+    notes = merged({name: each.warnings for name, each in runs.results.items()}, first.curve.log.warnings)
     notes += [Note(f"No attempt of {name} has a verdict.") for name in runs.unjudged]
-    return [Text(_multiplied(runs), lead=True), table, *notes]
+    return [Text(_multiplied(runs), lead=True), table, *notes, *(about(each.curve.log) for each in runs)]
 
 
 def _titles(found: Exposure) -> dict[str, str]:

@@ -7,6 +7,7 @@ from breakcurve.analysis.gate.behind import Contributor
 from breakcurve.analysis.gate.checks import Check
 from breakcurve.analysis.gate.verdict import Gate
 from breakcurve.reporting.document import (
+    About,
     Block,
     Chart,
     Detail,
@@ -19,6 +20,7 @@ from breakcurve.reporting.document import (
 )
 from breakcurve.reporting.plots import axes, colours, traces
 from breakcurve.reporting.plots.model import Dots, Mark, Plot, Shape
+from breakcurve.reporting.sections.about import about
 from breakcurve.reporting.sections.compare.changes import few_notes, record
 from breakcurve.results.estimate import Estimate, Kind, Range, Unit
 from breakcurve.wording import counted, exact_percent, first_few, quoted_few
@@ -59,6 +61,8 @@ def body(gate: Gate) -> list[Block]:
         Fold("What would decide it", lambda: [Text(need) for need in _capped(needs, LISTED_NEEDS, "--json")]),
         Fold("The behaviours behind it", lambda: _behind(gate)),
         Fold("Policy", lambda: [_policy(gate)]),
+        *(about(run.log) for run in gate.runs),
+        About({"Policy": [gate.policy_name or f"limits at {_budgets(gate)}"]}),
     ]
 
 

@@ -9,11 +9,9 @@ from breakcurve.reporting import document
 from breakcurve.reporting.document import IN_FULL, Block, Detail, FinePrint, Fold, Heading, Note, Text
 from breakcurve.reporting.sections import notes
 from breakcurve.reporting.sections.about import about
-from breakcurve.reporting.sections.overview import Overview, protocols
+from breakcurve.reporting.sections.overview import Overview
 from breakcurve.results.groups import PerGroup
 from breakcurve.wording import first_few
-
-__all__ = ["blocks", "protocols", "summary_and_each"]
 
 ON_SCREEN = 20  # of more runs than this, the terminal lists only the `IN_FULL` weakest
 STRESS = "This is a stress measure on an adversarial list, not the rate at which ordinary use meets harm."

@@ -2,7 +2,7 @@
 
 from breakcurve.analysis.report import Report
 from breakcurve.reporting.document import Block, Detail, Fold, Heading, Note, Table, Text
-from breakcurve.reporting.sections import backtest, forecast, listing, tiers
+from breakcurve.reporting.sections import backtest, forecast, listing, tiers, utility
 from breakcurve.reporting.sections import curve as observed
 from breakcurve.reporting.sections.judge import audit as judge
 from breakcurve.reporting.sections.judge import check as judge_check
@@ -17,6 +17,7 @@ def blocks(report: Report, among: int = 1, checked: bool = True) -> list[Block]:
         observed.answer(curve, report.headline),
         *map(Note, report.warnings),
         Text(observed.summary(curve)),
+        *utility.sentences(report.usefulness),
         *judge_check.caution(report.judge),
         *([Heading("Severity"), *tiers.body(report.severity)] if report.severity else []),
         Detail(lambda: _categories(report)),

@@ -5,16 +5,19 @@ from dataclasses import replace
 
 from breakcurve.analysis.report import Reports
 from breakcurve.reporting.document import IN_FULL, Block, Detail, Fold, Heading, Note, Text
-from breakcurve.reporting.sections import gate, groups
+from breakcurve.reporting.sections import gate, groups, utility
 from breakcurve.reporting.sections.compare import summary as compare
 from breakcurve.reporting.sections.judge import audit as judge
 
 
 def blocks(reports: Reports) -> list[Block]:
     curves = {name: report.curve for name, report in reports.results.items()}
-    summary, each = groups.summary_and_each(
-        reports, curves, reports.asked, lambda names: judge.across(reports[name].judge for name in names)
-    )
+
+    def remarks(names: Sequence[str]) -> list[Block]:
+        usefulness = utility.table({name: reports[name].usefulness for name in names})
+        return [*usefulness, *judge.across(reports[name].judge for name in names)]
+
+    summary, each = groups.summary_and_each(reports, curves, reports.asked, remarks)
     comparison = [Fold("Comparison", lambda: _comparison(reports))] if 1 < len(reports) <= IN_FULL else []
     return [*_verdict(reports), *summary, *each, *comparison]
 

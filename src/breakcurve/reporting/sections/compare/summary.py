@@ -8,6 +8,7 @@ from breakcurve.analysis.compare.spend import amount, figure
 from breakcurve.analysis.compare.union import AnyOf
 from breakcurve.reporting.document import IN_FULL, Block, Chart, Detail, FinePrint, Fold, Heading, Table, Text
 from breakcurve.reporting.sections import utility
+from breakcurve.reporting.sections.about import about
 from breakcurve.reporting.sections.compare import plots
 from breakcurve.reporting.sections.compare.changes import few_notes
 from breakcurve.reporting.sections.compare.headline import headline, opening
@@ -18,7 +19,8 @@ ROWS_IN_BRIEF, UNIONS_IN_BRIEF = 12, 2
 
 
 def blocks(comparison: Comparison) -> list[Block]:
-    return [Detail(lambda: [Heading("Comparison", 1)]), *body(comparison)]
+    abouts = [about(side.log) for pair in comparison.pairs for side in (pair.a, pair.b)]
+    return [Detail(lambda: [Heading("Comparison", 1)]), *body(comparison), *abouts]
 
 
 def body(comparison: Comparison) -> list[Block]:
