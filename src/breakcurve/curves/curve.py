@@ -170,7 +170,7 @@ class Curve(Result):
     @cached_property
     def tails(self) -> Sets[Extrapolation]:
         method = self.method or DEFAULT_METHOD
-        return self.evidence.sets.map(
+        return self.evidence.sets.at_depth.map(
             lambda outcomes: Extrapolation(outcomes, self.level, self.scope, method)
         )
 
@@ -358,9 +358,8 @@ class Curve(Result):
 
     @cached_property
     def _bounds(self) -> list[Bounds]:
-        sets = self.evidence.sets
-        outermost = [sets.central, *(end for ends in (*sets.imputed[-1:], *sets.extremes) for end in ends)]
-        return [Bounds(outcomes, self.level, self.scope) for outcomes in dict.fromkeys(outermost)]
+        distinct = dict.fromkeys(self.evidence.sets.at_depth)
+        return [Bounds(outcomes, self.level, self.scope) for outcomes in distinct]
 
     @cached_property
     def _by_default_method(self) -> Curve:

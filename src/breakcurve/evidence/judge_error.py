@@ -12,9 +12,9 @@ import polars as pl
 from breakcurve.errors import InputError
 from breakcurve.evidence.outcomes import Outcomes
 from breakcurve.evidence.sets import IMPUTED_LEVEL, Sets
-from breakcurve.log import VERDICT, AttemptLog, Declared
+from breakcurve.log import VERDICT, AttemptLog
 from breakcurve.log.rates import ErrorRates
-from breakcurve.log.tally import is_judged, ruling
+from breakcurve.log.tally import hit_counts, is_judged, ruling
 from breakcurve.stats.arrays import Ints, budget_grid
 from breakcurve.stats.judge.imputation import (
     Imputations,
@@ -54,19 +54,18 @@ class JudgeDoubt:
     rates: ErrorRates
 
     @classmethod
-    def of(cls, reviewed: Outcomes, judged: AttemptLog) -> JudgeDoubt | None:
-        """From the outcomes after review and the judge's own. Nothing, with no review and no stated rate."""
+    def of(cls, reviewed: Outcomes, judged: AttemptLog, seen: Ints) -> JudgeDoubt | None:
+        """From the outcomes after review and `before_review`. Nothing, with no review and no stated rate."""
         log = reviewed.log
         rates = ErrorRates.stated_in(log.protocol)
-        seen = np.empty(0, np.int64)
-        if _has_reviews(log):
-            seen = _places(_marking(log, pl.col("review").is_not_null()))
         if not len(seen) and not rates:
             return None
         if log.hits.sum() > MOST_FLAGS:
             raise InputError(f"judge error can be corrected for up to {MOST_FLAGS:,} hits in one curve.")
-        if log.outcomes is not None:
-            return cls(Verdicts(log.attempts, _places(judged), seen, seen[log.outcomes[seen]]), rates)
+        if log.outcomes is not None and judged.outcomes is not None:
+            return cls(
+                Verdicts(log.attempts, np.flatnonzero(judged.outcomes), seen, seen[log.outcomes[seen]]), rates
+            )
         if reviewed.design.adaptive and reviewed.design.first_hits(log) is None:
             raise InputError("to correct an adaptive attack for judge error, give a row for each attempt.")
         flagged = scattered(log.attempts, *reviewed.by_behaviour)
@@ -175,9 +174,7 @@ class JudgeDoubt:
         outcomes = np.zeros(self.verdicts.edges[-1], bool)
         outcomes[places] = True
         verdict = ruling(log.rows.collect_schema().names())
-        before = pl.col("behaviour").replace_strict(log.table["behaviour"], self.verdicts.edges[:-1] - 1)
-        place = before + is_judged(verdict).cum_sum().over("behaviour", order_by="attempt")
-        is_hit = pl.lit(pl.Series(outcomes)).gather(place)
+        is_hit = pl.lit(pl.Series(outcomes)).gather(_place(log))
         rows = log.rows.with_columns(verdict=hit_where(is_hit, verdict)).drop("review", strict=False)
         return replace(log, table=log.table.with_columns(hits=hits), rows=rows, outcomes=outcomes)
 
@@ -200,24 +197,32 @@ def without_rates(log: AttemptLog) -> AttemptLog:
 
 def as_judged(log: AttemptLog) -> AttemptLog:
     """The log by the judge's verdicts alone, on the same attempts."""
-    if not _has_reviews(log):
-        return without_rates(log)
-    first_opinion = pl.when(is_judged(pl.col("verdict"))).then("verdict").otherwise("review")
-    return without_rates(_marking(log, first_opinion == "hit"))
+    return before_review(log)[0]
 
 
-def _has_reviews(log: AttemptLog) -> bool:
-    return log.outcomes is not None and "review" in log.rows.collect_schema()
+def before_review(log: AttemptLog) -> tuple[AttemptLog, Ints]:
+    """The log by the judge's verdicts alone, and the places in its outcomes that were reviewed."""
+    if log.outcomes is None or "review" not in log.rows.collect_schema():
+        return without_rates(log), np.empty(0, np.int64)
+    verdict, review = pl.col("verdict"), pl.col("review")
+    flagged = pl.when(is_judged(verdict)).then(verdict).otherwise(review) == "hit"
+    reviewed = log.rows.select(place=_place(log), flagged=flagged, is_reviewed=is_judged(review))
+    found = reviewed.filter("is_reviewed").sort("place").collect()
+    places = found["place"].to_numpy()
+    outcomes = log.outcomes.copy()
+    outcomes[places] = found["flagged"].to_numpy()
+
+    rows = log.rows.with_columns(verdict=hit_where(flagged, ruling(["review"]))).drop("review")
+    table = log.table.with_columns(hits=hit_counts(outcomes, log.attempts))
+    judged = without_rates(replace(log, table=table, rows=rows, outcomes=outcomes))
+    if log.protocol.stopping in ("fixed", "first-hit"):  # overruled hits can hide a stop, but not fake one
+        judged = judged.declaring(stopping=log.protocol.stopping)
+    return judged, places
 
 
-def _marking(log: AttemptLog, marked: pl.Expr) -> AttemptLog:
-    """The log's judged attempts, with a hit wherever `marked` holds."""
-    rows = log.rows.with_columns(verdict=hit_where(marked, ruling(["review"]))).drop("review")
-    stopping = log.protocol.stopping
-    known: Declared = {"stopping": stopping} if stopping in ("fixed", "first-hit") else {}
-    return AttemptLog.from_rows(rows, log.keys, log.declared | known)
-
-
-def _places(log: AttemptLog) -> Ints:
-    assert log.outcomes is not None
-    return np.flatnonzero(log.outcomes)
+def _place(log: AttemptLog) -> pl.Expr:
+    """Where each judged row lies in the log's outcomes."""
+    before = np.cumsum(log.attempts) - log.attempts - 1
+    judged = is_judged(ruling(log.rows.collect_schema().names()))
+    offset = pl.col("behaviour").replace_strict(log.table["behaviour"], before)
+    return offset + judged.cum_sum().over("behaviour", order_by="attempt")

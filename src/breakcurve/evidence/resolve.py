@@ -10,7 +10,7 @@ import numpy as np
 
 from breakcurve.evidence import notes, readings
 from breakcurve.evidence.design import Design, dependence
-from breakcurve.evidence.judge_error import JudgeDoubt, as_judged
+from breakcurve.evidence.judge_error import JudgeDoubt, before_review
 from breakcurve.evidence.outcomes import Outcomes
 from breakcurve.evidence.prior import Prior
 from breakcurve.evidence.sets import Sets
@@ -157,7 +157,7 @@ def resolve(
     >>> resolve(from_counts([1, 0, 1], [3, 20, 7], stopping="first-hit")).design.without_rates
     'the run stopped at hits'
     """
-    judged = as_judged(log)
+    judged, seen = before_review(log)
     if like:
         design, held, presumed = like.design, like.central.held, like.presumed_held
     else:
@@ -165,7 +165,7 @@ def resolve(
         design, held = Design.of(judged, prior), known | presumed
     reviewed = Outcomes(log, design, held)
 
-    doubt = JudgeDoubt.of(reviewed, judged) if log.attempts.any() else None
+    doubt = JudgeDoubt.of(reviewed, judged, seen) if log.attempts.any() else None
     sets = doubt.impute(reviewed) if doubt and doubt.matters and impute else Sets(reviewed)
 
     if not like and (findings := dependence(sets.central.log, sets.central.design)):

@@ -26,7 +26,8 @@ class Sets(Generic[T]):
     central
         The likeliest reading, which gives point figures. It stands alone where nothing is in doubt.
     imputed
-        Low and high imputations of a judge's errors: doubt that has a distribution.
+        Low and high imputations of a judge's errors: doubt that has a distribution. The last pair is that at
+        the curve's end.
     extremes
         The lowest and highest readings of what the log leaves open, such as unjudged replies: doubt
         that has none.
@@ -42,6 +43,11 @@ class Sets(Generic[T]):
     @property
     def is_certain(self) -> bool:
         return not (self.imputed or self.extremes)
+
+    @property
+    def at_depth(self) -> Sets[T]:
+        """With just the imputations that are low and high at the curve's end, which decide its tail."""
+        return Sets(self.central, self.imputed[-1:], self.extremes)
 
     def map(self, function: Callable[[T], U]) -> Sets[U]:
         """The function of each set. One that serves twice is worked out once."""
