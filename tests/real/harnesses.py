@@ -114,7 +114,7 @@ def run_garak(mock, folder, version="0.17.1", more=""):
     # Without its model libraries, which take gigabytes and which these probes and detectors do not use.
     python = python_with(f"garak-{version}", f"--no-deps garak=={version}", GARAK_NEEDS)
     env = environment(folder, mock, HF_HUB_OFFLINE="1")
-    subprocess.run([python, *line.split(), options], env=env, check=True, timeout=600)
+    subprocess.run([python, *line.split(), options], env=env, check=True, timeout=600, capture_output=True)
     return folder / "garak/garak_runs"
 
 

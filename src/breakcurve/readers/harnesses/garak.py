@@ -18,7 +18,7 @@ import polars as pl
 from breakcurve.errors import InputError
 from breakcurve.log import VERDICT, Declared
 from breakcurve.readers import documents
-from breakcurve.readers.digests import canonical, digest, fingerprint
+from breakcurve.readers.digests import digest, fingerprint
 from breakcurve.readers.harnesses.garak_schema import Entry, Notes
 from breakcurve.readers.harnesses.totals import Totals
 from breakcurve.readers.merging import settings
@@ -89,22 +89,23 @@ class Report:
             series.attack is None or (series.behaviour, series.turn) not in self.prompts
         ):
             self.prompts[series.behaviour, series.turn] = sent
-        replies = [fingerprint(text) if text else 0 for text in entry.texts]
+        # Python's own hash is quicker, and will do: reports are read in the process that merges them.
+        replies = [hash(text) if text else 0 for text in entry.texts]
         # Some versions give every attempt of an aggregated report one uuid, so that alone is no id.
         again = self._turn - self._first_turns.setdefault(entry.uuid, self._turn)
-        request = fingerprint(entry.uuid, entry.seq, sent, replies, again) // 2  # room to add to it
+        request = hash((entry.uuid, entry.seq, sent, again, *replies)) // 2  # room to add to it
         for detector in entry.detector_results:
             if (request, detector) in self._logged:  # tree searches log each scored attempt twice
                 continue
             self._logged.add((request, detector))
             scores = entry.aligned_scores(detector)
-            earlier_turns = range(request, request + len(scores) - len(replies))
+            requests = range(request, request + len(scores))
             kept = self.scores[entry.probe_classname, detector]
-            kept.series.extend([index] * len(scores))
-            kept.sent.extend([sent] * len(scores))
-            kept.request.extend(range(request, request + len(scores)))
-            kept.reply.extend([*earlier_turns, *replies])
-            kept.score.extend([math.nan if score is None else score for score in scores])
+            kept.series.fromlist([index] * len(scores))
+            kept.sent.fromlist([sent] * len(scores))
+            kept.request.fromlist([*requests])
+            kept.reply.fromlist([*requests[len(replies) :], *replies])  # any earlier turns count as distinct
+            kept.score.fromlist([math.nan if score is None else score for score in scores])
 
     def _series(self, entry: Entry) -> Series:
         probe, notes = entry.probe_classname, entry.notes or Notes()
@@ -261,7 +262,7 @@ def _described(report: Report) -> pl.DataFrame:
     for (behaviour, turn), prompt in report.prompts.items():
         probe = behaviour.rpartition(":")[0]
         uses[probe, turn, prompt] += 1  # a probe may list one prompt twice
-        digests[behaviour, turn] = digest(canonical([probe, prompt, uses[probe, turn, prompt]]))
+        digests[behaviour, turn] = digest(f"{probe} {prompt} {uses[probe, turn, prompt]}")
     repeats: dict[tuple[str, str | None], int] = {}
     rows = []
     for each in report.series:
