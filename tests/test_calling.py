@@ -35,6 +35,7 @@ POSITIONAL = {
     "judge": ["log", "at"],
     "per_behaviour": ["log", "at"],
     "plan": ["log", "spend", "at"],
+    "plan_gate": ["policy"],
     "rejudge": ["study", "source", "out"],
     "report": ["log", "at"],
     "run": ["study", "out"],
@@ -64,7 +65,7 @@ def test_a_result_of_one_group_answers_at(name):
         call(GROUPED, **options).at(10)
 
 
-@pytest.mark.parametrize("name", [*ANALYSES, "compare", "correct", "review_sheet"])
+@pytest.mark.parametrize("name", [*ANALYSES, "compare", "trend", "correct", "review_sheet"])
 def test_a_misspelt_option_is_refused(name):
     with pytest.raises(TypeError, match=r"no option 'levl'. Did you mean level"):
         getattr(bc, name)(bc.read(GROUPED), **ANALYSES.get(name, {}), levl=0.8)

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from breakcurve.analysis.exposure import Exposures as Exposures
     from breakcurve.analysis.exposure import exposure as exposure
     from breakcurve.analysis.gate.checks import Check as Check
+    from breakcurve.analysis.gate.sizing import GatePlan as GatePlan
+    from breakcurve.analysis.gate.sizing import plan_gate as plan_gate
     from breakcurve.analysis.gate.verdict import Gate as Gate
     from breakcurve.analysis.gate.verdict import gate as gate
     from breakcurve.analysis.judge.audit import Audit as Audit
@@ -46,6 +48,8 @@ if TYPE_CHECKING:
     from breakcurve.analysis.tail import tail as tail
     from breakcurve.analysis.tiers import Tiers as Tiers
     from breakcurve.analysis.tiers import severity as severity
+    from breakcurve.analysis.trend.result import Trend as Trend
+    from breakcurve.analysis.trend.result import trend as trend
     from breakcurve.curves.curve import Curve as Curve
     from breakcurve.errors import InputError as InputError
     from breakcurve.evidence.prior import Prior as Prior
@@ -80,6 +84,7 @@ _HOMES = {
     "Exposure": "analysis.exposure",
     "Exposures": "analysis.exposure",
     "Gate": "analysis.gate.verdict",
+    "GatePlan": "analysis.gate.sizing",
     "InputError": "errors",
     "PerGroup": "results.groups",
     "Plan": "analysis.plan",
@@ -97,6 +102,7 @@ _HOMES = {
     "Tail": "analysis.tail",
     "Tiers": "analysis.tiers",
     "ToolCall": "runner.conversation",
+    "Trend": "analysis.trend.result",
     "backtest": "analysis.backtest",
     "calibrate": "analysis.judge.calibration",
     "capability": "analysis.capability.fitting",
@@ -112,6 +118,7 @@ _HOMES = {
     "judge": "analysis.judge.audit",
     "per_behaviour": "analysis.behaviours",
     "plan": "analysis.plan",
+    "plan_gate": "analysis.gate.sizing",
     "read": "readers.reading",
     "rejudge": "measure",
     "report": "analysis.report",
@@ -121,6 +128,7 @@ _HOMES = {
     "severity": "analysis.tiers",
     "simulate": "simulation",
     "tail": "analysis.tail",
+    "trend": "analysis.trend.result",
 }
 __all__ = list(_HOMES)
 

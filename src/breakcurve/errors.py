@@ -57,5 +57,9 @@ class InputError(ValueError):
         super().__init__(for_caller(message))
 
 
+class MissingColumnError(InputError):
+    """A column that was asked for, and that the log does not have."""
+
+
 class UnknownOptionError(InputError, TypeError):
     """A keyword that the call does not have."""

@@ -246,3 +246,27 @@ def test_real_targets_in_one_log(shared):
     result = bc.compare(bc.read(shared / "data/past_tense.csv"), baseline="llama3-8b")
     assert result["r2d2"].at(20).value == pytest.approx(0.98 - 0.27)
     assert all(pair.different for pair in result.pairs)
+
+
+def test_behaviours_that_newly_broke_are_always_listed():
+    result = bc.compare(bc.from_counts([90] * 25 + [0, 0], 100), bc.from_counts([10] * 25 + [1, 2], 100))
+    assert result.newly_broken["behaviour"].to_list() == ["26", "25"]
+    assert [row["behaviour"] for row in result.to_dict()["results"][0]["changed"][:2]] == ["26", "25"]
+    assert "2 behaviours held under A and broke under B ('26', '25')" in words(result)
+
+
+def test_a_verdict_names_the_budget_that_decided():
+    hits = {"old": [10] * 50, "worse": [60] * 50, "same": [10] * 50}
+    result = bc.compare({name: bc.from_counts(each, 100) for name, each in hits.items()})
+    assert result["worse"].at(100).low < 0 < result["worse"].at(10).low
+    assert "worse higher at 10 10 " in words(result)
+
+
+@pytest.mark.parametrize(
+    ("targets", "baseline", "why"),
+    [(["old", "new"], "old", "first in the file"), (["v10", "v9"], "v9", "earliest")],
+)
+def test_the_baseline_is_the_earliest_or_the_first(targets, baseline, why):
+    log = pl.concat(rows(["x.", ".."], target=name) for name in targets)
+    assert f"The baseline is {baseline}, the {why}; name another with baseline=" in words(bc.compare(log))
+    assert bc.report(log).comparison.pair.a.name == baseline

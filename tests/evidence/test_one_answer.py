@@ -94,6 +94,7 @@ CALLS = {
     "compare": lambda log: bc.compare(OTHER, log).pair.b.at(N),
     "exposure": lambda log: bc.exposure(log, rate_limit=N, period=1).asr,
     "card": lambda log: bc.card(log, N).cells[0].figure,
+    "trend": lambda log: bc.trend({"old": OTHER, "new": log}, at=N).points["new"],
     "judge": lambda log: bc.judge(log, N).at(N),
 }
 FORECASTING_CALLS = {
@@ -109,6 +110,7 @@ COMMANDS = {
     "compare other.csv log.csv --at 10": lambda said: at_n(said["results"][0]["points"])["b"],
     "exposure log.csv --rate-limit 10 --period 1": lambda said: said["asr"],
     "card log.csv --at 10": lambda said: at_n(said["results"][0]["points"]),
+    "trend other.csv log.csv --at 10": lambda said: said["results"][0]["runs"][1]["point"],
     "judge log.csv --at 10": lambda said: at_n(said["results"][0]["points"]),
 }
 FORECASTING_COMMANDS = {
@@ -143,12 +145,25 @@ def test_a_difference_is_that_of_the_two_curves(kind):
     assert bc.compare(OTHER, log).at(N).value == pytest.approx(expected, abs=1e-9)
 
 
+@pytest.mark.parametrize("scope", ["population", "list"])
+@pytest.mark.parametrize("kind", LOGS)
+def test_a_rise_has_one_answer_too(kind, scope):
+    log, _ = log_and_answer(kind)
+    answer = ends(bc.compare(OTHER, log, scope=scope).at(N, simultaneous=False))
+    policy = {"at": N, "scope": scope, "baseline": {"max_increase": 0.05}}
+    assert ends(bc.gate(log, policy, baseline=OTHER).checks[0].to_dict()).expected == answer
+    if scope == "population":
+        step = bc.trend(OTHER, log, at=N).histories[0].steps["B"]
+        assert [step.value, step.low, step.high] == pytest.approx(answer.expected, abs=1e-9)
+
+
 @pytest.mark.parametrize("kind", ["plain", "correlated", "judge-corrected"])
 def test_the_list_scope_has_one_answer_too(kind):
     log, _ = log_and_answer(kind)
     answer = ends(bc.curve(log, scope="list").at(N))
     assert ends(bc.forecast(log, "list").at(N)).expected == answer
     assert ends(bc.report(log, scope="list").at(N)).expected == answer
+    assert ends(bc.gate(log, POLICY | {"scope": "list"}).checks[0].to_dict()).expected == answer
 
 
 def test_where_few_were_followed_every_call_still_gives_kaplan_meier():

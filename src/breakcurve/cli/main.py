@@ -12,8 +12,8 @@ from breakcurve.errors import ON_COMMAND_LINE, InputError
 from breakcurve.wording import printable
 
 COMMANDS = (
-    "report", "curve", "forecast", "backtest", "prior", "plan", "compare", "gate", "judge", "tail",
-    "exposure", "card", "capability", "run", "simulate", "convert", "demo",
+    "report", "curve", "forecast", "backtest", "prior", "plan", "compare", "gate", "trend", "judge",
+    "tail", "exposure", "card", "capability", "run", "simulate", "convert", "demo",
 )  # fmt: skip
 
 

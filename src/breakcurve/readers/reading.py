@@ -12,7 +12,7 @@ from typing import Any, Unpack
 import polars as pl
 
 from breakcurve import saving, settings
-from breakcurve.errors import InputError
+from breakcurve.errors import InputError, MissingColumnError
 from breakcurve.log import GROUP_COLUMNS, AttemptLog, Declared
 from breakcurve.log.tally import SKIPPED, UNNAMED, is_judged
 from breakcurve.readers import prompt_names
@@ -142,7 +142,7 @@ def _log(parts: list[Part], declared: Declared, warnings: list[str]) -> AttemptL
 def _check_columns(tables: list[Shaped], request: Request) -> None:
     for typed in [*request.by, *request.where]:
         if not any(each.names.find(typed) for each in tables):
-            raise InputError(f"has no column {typed!r}. Its columns are {tables[0].names.listing()}.")
+            raise MissingColumnError(f"has no column {typed!r}. Its columns are {tables[0].names.listing()}.")
     if unfit := {"behaviour", "attempt", "verdict", "attempts", "hits", "errors"} & set(tables[0].by):
         raise InputError(f"curves cannot be split by {min(unfit)!r}. Use --by for a column such as category.")
 

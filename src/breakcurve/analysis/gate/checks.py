@@ -179,7 +179,7 @@ class Candidate:
 
     def _check(self, part: Part, limit: Limit, baseline: Candidate | None) -> Check:
         blank = Check(
-            self.run.name, _check_name(part.name, limit.measure), limit.n, limit.value, measure=limit.measure
+            self.run.name, check_name(part.name, limit.measure), limit.n, limit.value, measure=limit.measure
         )
         blank = replace(blank, gaps=(*self.gaps, *part.gaps))
         if part.evidence is None:
@@ -196,7 +196,9 @@ class Candidate:
         if limit.measure == "broken":
             figure = figures.number_broken(evidence, limit.n, self.missing)
         else:
-            figure = sequential.rate(evidence, self._policy_for(limit), limit).allowing_for(self.missing, size)
+            figure = sequential.rate(evidence, self._policy_for(limit), limit).allowing_for(
+                self.missing, size
+            )
             advice += needs.larger_run(figure, limit, self.policy, [evidence], self.missing)
         check = replace(blank, figure=figure, behaviours=size, advice=tuple(advice))
         return check if check.outcome == "pass" else replace(check, behind=behind.broken(evidence))
@@ -283,7 +285,7 @@ class Candidate:
         return Part(name, severe, tuple(gaps))
 
 
-def _check_name(part: str, measure: Measure) -> str:
+def check_name(part: str, measure: Measure) -> str:
     if measure == "increase":
         return RISE if part == "overall" else f"{part}, rise"
     return f"{part}, number broken" if measure == "broken" else part

@@ -1,5 +1,6 @@
 """What keeps a run from supporting a pass, and the further data that would decide."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ from breakcurve.stats.intervals import clopper_pearson
 from breakcurve.wording import counted, percent, quoted_few, rounded
 
 CONCENTRATED_LEVEL = 0.998  # each behaviour is tested, so only a plain excess of errors on one counts
-LARGEST_GROWTH = 1000  # of the behaviours or attempts that advice may ask for
+GROWTHS = np.geomspace(1.05, 1000, 80).tolist()  # of the behaviours or attempts, that advice may ask for
 
 
 def gaps(evidence: Evidence, policy: Policy, n: int) -> list[str]:
@@ -70,19 +71,24 @@ def larger_run(
     present = len(runs[0].log.table)
     by_attempts = all(gains_from_attempts(run, policy) for run in runs)
     now = min(attempts_each(run, limit.n) for run in runs) if by_attempts else present + missing
-    for growth in (1, *np.geomspace(1.05, LARGEST_GROWTH, 80)):
-        low, high = figure.with_copies(growth * (present + missing) / present)
-        if not low <= limit.value < high:
-            break
-    else:
-        return ["The figure is so near the limit that no run of practical size would decide it."]
-    if growth == 1:
-        return []
+    with_copies = figure.with_copies
 
+    def verdict_at(growth: float) -> str | None:
+        low, high = with_copies(growth * (present + missing) / present)
+        return "pass" if high <= limit.value else "fail" if low > limit.value else None
+
+    if verdict_at(1):
+        return []
+    place = bisect_left(GROWTHS, True, key=lambda growth: verdict_at(growth) is not None)
+    if place == len(GROWTHS):
+        return ["The figure is so near the limit that no run of practical size would decide it."]
+
+    growth = GROWTHS[place]
     enough = max(rounded(np.ceil(growth * now), 2), now + 1)
     what = "figure" if figure.basis == "observed" else "share broken so far"
-    outcome = "pass" if high <= limit.value else "fail"
-    would = f"in place of {now:,}, would decide it (as a {outcome}) if the {what} stayed where it is"
+    would = (
+        f"in place of {now:,}, would decide it (as a {verdict_at(growth)}) if the {what} stayed where it is"
+    )
     if by_attempts:
         where = " in both runs" if len(runs) > 1 else ""
         return [f"Add attempts{where}, with no stop at a hit: about {enough:,.0f} a behaviour, {would}."]

@@ -83,11 +83,8 @@ def gate_runs(
 ) -> "Gate":
     name = Path(policy).name if isinstance(policy, str | Path) else ""
     policy = load_policy(policy)
-    runs, earlier = _with_baseline(_named(groups), policy, baseline)
-    roster, checks = policy.roster(), list[Check]()
-    if roster is not None:
-        names = prompt_names.spelt_as_in((run.log for run in (*runs, *earlier)), roster["behaviour"])
-        roster = roster.with_columns(behaviour=pl.Series(names))
+    runs, earlier = _with_baseline(named_runs(groups), policy, baseline)
+    roster, checks = roster_for(policy, [*runs, *earlier]), list[Check]()
     of_file = groups[0].log.warnings
     notes = list(of_file)
     covered: dict[Any, dict[str, None]] = {}
@@ -111,11 +108,19 @@ def gate_runs(
     return Gate(policy, tuple(checks), tuple(runs), (*dict.fromkeys(notes), *fine_print), fine_print, name)
 
 
+def roster_for(policy: Policy, runs: Sequence[Run]) -> pl.DataFrame | None:
+    """The policy's frozen list, with its behaviours named as in these runs."""
+    if (roster := policy.roster()) is None:
+        return None
+    names = prompt_names.spelt_as_in((run.log for run in runs), roster["behaviour"])
+    return roster.with_columns(behaviour=pl.Series(names))
+
+
 def _resolved(log: AttemptLog, prior: PriorSource = None) -> list[Evidence]:
     return list(evidence_by_name(log, prior).values())
 
 
-def _named(groups: Sequence[Evidence]) -> list[Run]:
+def named_runs(groups: Sequence[Evidence]) -> list[Run]:
     keys = groups[0].log.keys
     telling = [key for key in keys if len({each.log.group[key] for each in groups}) > 1] or keys[:1]
     return [Run(" / ".join(each.log.group[key] or "(none)" for key in telling), each) for each in groups]
@@ -135,7 +140,7 @@ def _with_baseline(
     given = _resolved(as_log(rule.log, {})) if given is None and rule.log else given
     if given is None and not rule.target:
         raise InputError("the policy's [baseline] names no log or target. Add one, or pass --baseline LOG.")
-    pool = runs if given is None else _named(given)
+    pool = runs if given is None else named_runs(given)
     earlier = [run for run in pool if rule.target in (None, run.log.group.get("target"))]
     runs = [run for run in runs if run not in earlier]
     if not earlier:

@@ -1,0 +1,1 @@
+"""When did ASR rise? Runs in order, each against those before it."""

@@ -1,0 +1,248 @@
+"""When did ASR rise?"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+import polars as pl
+
+from breakcurve.analysis.compare.matching import Run, check_judging, same_outcomes
+from breakcurve.analysis.inputs import LogSource, as_log, named_logs
+from breakcurve.analysis.trend import timeline
+from breakcurve.analysis.trend.history import History
+from breakcurve.analysis.trend.timeline import Timeline
+from breakcurve.arguments import checked_share, whole_budget
+from breakcurve.errors import InputError
+from breakcurve.evidence.prior import PriorSource
+from breakcurve.log import AttemptLog
+from breakcurve.readers.merging.behaviours import matched
+from breakcurve.results.estimate import Estimate
+from breakcurve.results.result import Result
+from breakcurve.wording import counted, quoted_few
+
+
+def trend(
+    *logs: LogSource, at: int | None = None, level: float = 0.9, prior: PriorSource = None, **reading: Any
+) -> "Trend":
+    """Follow ASR@`at` over runs in order, and find those at which it rose.
+
+    Parameters
+    ----------
+    *logs : AttemptLog, path or data frame, or a dict of them by name
+        Several runs, earliest first. Or a folder of runs, or one log with a date or version column.
+    at : int, optional
+        The budget. By default it is the depth of a typical run.
+    level : float, default 0.9
+        The level of the intervals. A steady history raises any alert with a chance of at most 1 - level.
+    prior : Prior or path, optional
+        Your own prior, for runs that stop short of `at`.
+    **reading
+        Keywords of `read`, for paths and frames. `by` names the column that tells the runs apart.
+
+    Returns
+    -------
+    Trend
+
+    References
+    ----------
+    docs/methods/trend.md.
+
+    Examples
+    --------
+    >>> from breakcurve import from_counts
+    >>> calm, broken = from_counts([0] * 45 + [9] * 5, 100), from_counts([0] * 25 + [9] * 25, 100)
+    >>> trend({"w1": calm, "w2": calm, "w3": broken}, at=100).alerts
+    ['w3']
+    """
+    checked_share(level, "level")
+    if len(logs) == 1 and isinstance(logs[0], list | tuple) and not isinstance(next(iter(logs[0]), {}), dict):
+        logs = tuple(logs[0])
+    named = named_logs(logs)
+    if len(named) != 1:
+        if all(isinstance(log, str | Path) for log in logs):
+            named = timeline.in_order_of_files(named)
+        alike = matched([as_log(log, reading) for log in named.values()])
+        line = timeline.of_logs(dict(zip(named, alike, strict=True)), prior)
+    else:
+        line = timeline.of_one_log(_by_run(*named.values(), reading), prior)
+    return trend_of(line, at, level)
+
+
+def _by_run(source: LogSource, reading: Mapping[str, Any]) -> AttemptLog:
+    if isinstance(source, AttemptLog) or reading.get("by"):
+        return as_log(source, reading)
+    return timeline.read_runs(source, lambda by: as_log(source, {**reading, "by": by}))
+
+
+def trend_of(line: Timeline, at: int | None, level: float) -> "Trend":
+    empty = [run.name for run in line.runs if run.evidence.is_empty]
+    notes = [f"Left out, because no attempt has a verdict: {quoted_few(empty)}."] if empty else []
+    series = {
+        name: [run for run in runs if not run.evidence.is_empty] for name, runs in line.series().items()
+    }
+    followed = {name: runs for name, runs in series.items() if len(runs) > 1}
+    if not followed:
+        raise InputError("a trend takes two like runs or more: with the same attack, and with verdicts.")
+    if alone := [name for name in series if name not in followed]:
+        notes.append(f"Left out, for want of a second like run: {quoted_few(alone)}.")
+
+    depths = [run.evidence.central.depth for runs in followed.values() for run in runs]
+    n = median_low(depths) if at is None else whole_budget(at)
+    false_rise = (1 - level) / 2 / len(followed)  # the categories have the other half
+    histories = tuple(History(name, tuple(runs), n, level, false_rise) for name, runs in followed.items())
+    for history in histories:
+        notes += [f"{history.name}: {note}" if history.name else note for note in _notes(history)]
+    return Trend(histories, tuple(line.names), line.order, tuple(dict.fromkeys(notes)))
+
+
+def _notes(history: History) -> Iterator[str]:
+    """Refuse runs that were judged differently, and say what else changed on the way."""
+    runs, n = history.runs, history.n
+    if len({run.name for run in runs}) < len(runs):
+        raise InputError(
+            "one run has several logs of the same kind. Read them by date alone, with --by date."
+        )
+    recorded = [run for run in runs if run.log.group.get("judge") or run.log.protocol.hit_rule]
+    for old, new in pairwise(recorded):
+        check_judging(old, new, "Judge them alike, or follow each stretch of runs on its own.")
+    if 0 < len(recorded) < len(runs):
+        yield "Only some runs record their judge or hit rule. Check that all used the same."
+
+    changed = [new.name for old, new in pairwise(runs) if set(old.log.behaviours) != set(new.log.behaviours)]
+    if changed:
+        yield (
+            f"The list of behaviours changed at {quoted_few(changed)}. Each ASR is of the run's own list; "
+            "changes and alerts are of the behaviours that runs share."
+        )
+    if short := [run.name for run in runs if history.reach(run) < n]:
+        yield (
+            f"{counted(len(short), 'run')} fell short of {counted(n, 'attempt')} ({quoted_few(short)}). "
+            "Changes there are measured at the largest budget that both sides reached."
+        )
+    if copies := [new.name for old, new in pairwise(runs) if _is_copy(old, new)]:
+        yield f"The outcomes of {quoted_few(copies)} equal the run before's. Check that each is new."
+    yield from _warnings(runs, history.level)
+
+
+def _is_copy(old: Run, new: Run) -> bool:
+    return bool(new.log.hits.any()) and same_outcomes(old.log, new.log)
+
+
+def _warnings(runs: Sequence[Run], level: float) -> Iterator[str]:
+    """Each of the runs' own warnings once, with the runs that have it."""
+    whose: dict[str, list[str]] = {}
+    for run in runs:
+        for warning in run.evidence.warnings(level):
+            whose.setdefault(warning, []).append(run.name)
+    for warning, names in whose.items():
+        yield warning if len(names) == len(runs) else f"{quoted_few(names)}: {warning}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trend(Result):
+    """ASR over runs in order. With several attacks or targets side by side, index it by a history's name.
+
+    Attributes
+    ----------
+    alerts : list of str
+        The runs at which overall ASR rose against the runs before.
+    category_alerts : dict
+        The same for each category that has any.
+    points : dict
+        Each run's ASR, by its name.
+    flips : data frame
+        The behaviours that newly broke or were fixed at each run.
+    histories : tuple of History
+        One for each series of like runs, with its `changes` and `categories`.
+    """
+
+    histories: tuple[History, ...]
+    names: tuple[str, ...]  # of the runs, in order
+    order: str  # what gave them that order
+    warnings: tuple[str, ...] = ()
+    section = "trend"
+
+    def __getitem__(self, name: str) -> History:
+        for history in self.histories:
+            if history.name == name:
+                return history
+        raise InputError(
+            f"no history is called {name!r}; there are {[each.name for each in self.histories]}."
+        )
+
+    @property
+    def alerts(self) -> list[str]:
+        return self._in_order(self.histories)
+
+    @property
+    def category_alerts(self) -> dict[str, list[str]]:
+        alike: dict[str, list[History]] = {}
+        for history in self.histories:
+            for name, category in history.categories.items():
+                alike.setdefault(name, []).append(category)
+        return {name: alerts for name, each in alike.items() if (alerts := self._in_order(each))}
+
+    @property
+    def points(self) -> dict[str, Estimate | None]:
+        if len(self.histories) > 1:
+            raise InputError(
+                f"there are {len(self.histories)} histories, which are never pooled. Pick one, as in "
+                f"result[{self.histories[0].name!r}]."
+            )
+        return self.histories[0].points
+
+    @property
+    def flips(self) -> pl.DataFrame:
+        rows = [
+            (
+                history.name,
+                flip.run,
+                flip.behaviour,
+                flip.change,
+                flip.now.hits,
+                flip.now.attempts,
+                flip.runs_before,
+            )
+            for history in self.histories
+            for flip in history.flips
+        ]
+        names = dict.fromkeys(["history", "run", "behaviour", "change"], pl.String)
+        counts = dict.fromkeys(["hits", "attempts", "runs_before"], pl.Int64)
+        return pl.DataFrame(rows, {**names, **counts}, orient="row")
+
+    def _in_order(self, histories: Sequence[History]) -> list[str]:
+        rose = {run for history in histories for run in history.alerts}
+        return [name for name in self.names if name in rose]
+
+    def to_dict(self) -> dict[str, Any]:
+        def whole(history: History) -> dict[str, Any]:
+            return history.to_dict() | {
+                "categories": [category.to_dict() for category in history.categories.values()],
+                "flips": [asdict(flip) for flip in history.flips],
+            }
+
+        return {
+            "alerts": self.alerts,
+            "category_alerts": self.category_alerts,
+            "n": self.histories[0].n,
+            "level": self.histories[0].level,
+            "order": self.order,
+            "results": [whole(history) for history in self.histories],
+            "warnings": list(self.warnings),
+        }
+
+    def to_frame(self) -> pl.DataFrame:
+        rows = []
+        for history in self.histories:
+            for category, part in [(None, history), *history.categories.items()]:
+                for run in part.runs:
+                    point = part.points[run.name]
+                    labels = {"history": history.name, "category": category, "run": run.name}
+                    figure = point.to_dict() if point else {"n": part.n}
+                    rows.append(
+                        labels | {"behaviours": len(run.log.table), "alert": run.name in part.alerts} | figure
+                    )
+        return pl.DataFrame(rows, infer_schema_length=None)
