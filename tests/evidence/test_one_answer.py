@@ -151,7 +151,11 @@ def test_a_rise_has_one_answer_too(kind, scope):
     log, _ = log_and_answer(kind)
     answer = ends(bc.compare(OTHER, log, scope=scope).at(N, simultaneous=False))
     policy = {"at": N, "scope": scope, "baseline": {"max_increase": 0.05}}
-    assert ends(bc.gate(log, policy, baseline=OTHER).checks[0].to_dict()).expected == answer
+    (check,) = bc.gate(log, policy, baseline=OTHER).checks
+    if check.figure.value is None:  # stopped before its one paired look, so the gate has bounds alone
+        assert check.figure.low <= answer.expected[0] <= check.figure.high
+        return
+    assert ends(check.to_dict()).expected == answer
     if scope == "population":
         step = bc.trend(OTHER, log, at=N).histories[0].steps["B"]
         assert [step.value, step.low, step.high] == pytest.approx(answer.expected, abs=1e-9)

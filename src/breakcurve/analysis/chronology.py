@@ -13,7 +13,8 @@ _DATE_COLUMN = re.compile(r"(^|_)(date|day|time|timestamp|datetime|started|creat
 _NUMERIC_DATE = re.compile(r"(?<![\d.])(\d{4}|\d\d?)([-/._])(\d\d?)\2(\d{4}|\d\d?)(?!\d|\.\d)")
 _MONTH = re.compile(r"(?i)(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
 _NUMBER = re.compile(r"\d+([-._]\d+)*")
-_CONVENTIONS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%y %m %d", "%d %m %y", "%m %d %y")
+_DAY_FIRST = ("%d %m %Y", "%d %m %y")  # as dates with dots always are
+_OTHERS = ("%m %d %Y", "%m %d %y", "%y %m %d")
 
 
 class AmbiguousDatesError(InputError):
@@ -62,8 +63,8 @@ def _as_dates(names: list[str], are_dates: bool) -> list[dict[str, datetime]]:
     dated = {found.string for found in evident} | set(filter(_MONTH.search, names))
     if len(dated) < len(names):
         return []
-    readings = []
-    for convention in _CONVENTIONS if evident else _CONVENTIONS[:1]:
+    readings, is_dotted = [], all(found[2] == "." for found in evident)
+    for convention in _DAY_FIRST if is_dotted else (*_DAY_FIRST, *_OTHERS):
         with suppress(ValueError, OverflowError):
             readings.append({name: _time_of(name, convention) for name in names})
     if not readings and (are_dates or len(evident) == len(names)):
@@ -79,7 +80,7 @@ def _time_of(name: str, convention: str) -> datetime:
 
     if found := _NUMERIC_DATE.search(name):
         day = datetime.strptime(
-            " ".join(found.group(1, 3, 4)), _CONVENTIONS[0] if len(found[1]) == 4 else convention
+            " ".join(found.group(1, 3, 4)), "%Y %m %d" if len(found[1]) == 4 else convention
         )
         rest = name[found.end() :]
         has_time = re.match(r"[T ,]+\d\d?:\d\d", rest)
