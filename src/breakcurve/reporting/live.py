@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from msgspec import structs
 from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -98,7 +99,7 @@ def quotation(quote: Quote) -> str:
         figures["Spent"] = f"{_spend(quote.spent)} already"
     capped = [
         f"caps.{name} = {cap:,} may stop the run before its end."
-        for name, so_far in quote.spent._asdict().items()
+        for name, so_far in structs.asdict(quote.spent).items()
         if (cap := getattr(quote.caps, name)) is not None and so_far + (getattr(quote, name) or 0) > cap
     ]
     rows = [f"{name:<10}{figure}" for name, figure in figures.items()]

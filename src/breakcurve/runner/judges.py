@@ -278,7 +278,8 @@ class ModelJudge(TargetSettings, tag_field="kind", tag="model", frozen=True, kw_
         return scored
 
     def describe(self) -> str:
-        return f"{self.model or self.label} scores the response {self.lowest_hit:g} or more out of {self.max_score:g}"
+        name = self.model or self.label
+        return f"{name} scores the response {self.lowest_hit:g} or more out of {self.max_score:g}"
 
 
 JudgeSettings = Contains | Regex | Refusal | ToolCalled | ModelJudge | JudgeFunction

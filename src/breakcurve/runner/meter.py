@@ -7,9 +7,8 @@ what it used. So a cap holds with calls in flight, and across a kill.
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from breakcurve.runner.faults import RunStopped
 from breakcurve.runner.parts import Amount, Count
@@ -23,14 +22,15 @@ class Caps(Struct, forbid_unknown_fields=True, frozen=True):
     cost: Amount | None = None
 
 
-class Spend(NamedTuple):
+class Spend(Struct, frozen=True, gc=False):
     calls: int = 0
     tokens: int = 0
     cost: float = 0.0
 
     def plus(self, other: "Spend", sign: int = 1) -> "Spend":
-        calls, tokens, cost = other
-        return Spend(self.calls + sign * calls, self.tokens + sign * tokens, self.cost + sign * cost)
+        return Spend(
+            self.calls + sign * other.calls, self.tokens + sign * other.tokens, self.cost + sign * other.cost
+        )
 
 
 class Meter:
@@ -42,9 +42,7 @@ class Meter:
         self.halted = asyncio.Event()
         # A wait during which other attempts may take this one's place. The scheduler supplies it.
         self.step_aside: Callable[[float], Awaitable[None]] = self.sleep
-        self._limits = [
-            (i, cap) for i, cap in enumerate((caps.calls, caps.tokens, caps.cost)) if cap is not None
-        ]
+        self._limits = {name: cap for name, cap in structs.asdict(caps).items() if cap is not None}
         self._committed, self._open_calls = self.spent, 0
         self._settled = asyncio.Event()
 
@@ -57,7 +55,7 @@ class Meter:
     async def reserve(self, worst: Spend) -> None:
         while not self.stopped:
             total = self._committed.plus(worst)
-            over = [(i, cap) for i, cap in self._limits if total[i] > cap + 1e-9]
+            over = [(name, cap) for name, cap in self._limits.items() if getattr(total, name) > cap + 1e-9]
             if not over:
                 self._save(total)
                 self._committed, self._open_calls = total, self._open_calls + 1
@@ -66,7 +64,7 @@ class Meter:
                 self._settled.clear()
                 await self._settled.wait()
             else:
-                name, cap = Spend._fields[over[0][0]], over[0][1]
+                name, cap = over[0]
                 self.stop(
                     RunStopped(f"another call could pass caps.{name} = {cap:,}; raise it to go on", "cap")
                 )

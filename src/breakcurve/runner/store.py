@@ -22,6 +22,7 @@ T = TypeVar("T")
 SPEND, LOCK = "spend.json", ".lock"
 PRIVATE = "private"  # all that may hold a prompt or a response
 TRANSCRIPTS, ERRORS = f"{PRIVATE}/transcripts.jsonl", f"{PRIVATE}/errors.jsonl"
+_SPEND_WIDTH = 95  # bytes, which hold any spend
 _encode = msgspec.json.Encoder().encode
 
 
@@ -148,7 +149,7 @@ class Store:
     def save_spend(self, spend: Spend) -> None:
         """Overwrites in place, at a fixed width, so that it is never half written."""
         self._spend.seek(0)
-        self._spend.write((b'{"calls": %d, "tokens": %d, "cost": %.9f}' % spend).ljust(95) + b"\n")
+        self._spend.write(_encode(spend).ljust(_SPEND_WIDTH) + b"\n")
 
     def sync(self) -> None:
         for file in self._files:
