@@ -13,6 +13,7 @@ _SWITCHES = {
     "pool": "pool=True",
     "keep-prompts": "keep_prompts=True",
     "json": ".to_dict()",
+    "rejudge": "bc.rejudge",
 }
 _KEYWORDS = {"column": "columns", "severity-order": "order"}
 # Words that go on with the sentence, and so are not a flag's value.

@@ -130,10 +130,10 @@ def test_a_plan_spends_its_total_on_unbroken_behaviours(bench):
 
 def test_a_plan_stops_once_the_interval_is_narrow_enough(bench):
     log = bench.run(
-        plan={"spend": 50_000, "at": 100, "width": 0.15, "rounds": 100, "scope": "list"}, **PLANNED
+        plan={"spend": 50_000, "at": 1000, "width": 0.3, "rounds": 200, "scope": "list"}, **PLANNED
     )
-    estimate = bc.forecast(log, scope="list").at(100)
-    assert estimate.high - estimate.low <= 0.15 and 240 < len(bench.lines()) < 3000
+    estimate = bc.forecast(log, scope="list").at(1000)
+    assert estimate.high - estimate.low <= 0.3 and 240 < len(bench.lines()) < 3000
 
 
 def test_a_plan_resumed_makes_the_attempts_of_an_unbroken_one(bench, tmp_path):

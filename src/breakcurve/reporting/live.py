@@ -69,7 +69,8 @@ def _lines(progress: Progress) -> list[str]:
     if progress.remaining > progress.errors:
         done += f", at most {progress.remaining:,} to go"
         if progress.pace and not progress.stopped:
-            done += f" ({_duration(progress.remaining / progress.pace)} at {rounded(progress.pace, 3):,g} a second)"
+            time_left = _duration(progress.remaining / progress.pace)
+            done += f" ({time_left} at {rounded(progress.pace, 3):,g} a second)"
     lines = [done]
     if progress.observed:
         n, asr = progress.observed
