@@ -46,6 +46,8 @@ nav:
       - guides/judge.md
   - Gate a release:
       - guides/release.md
+      - guides/stopping.md
+      - guides/inspect.md
       - guides/plan.md
   - Measure an application:
       - guides/measure.md
@@ -60,6 +62,7 @@ nav:
       - methods/forecast.md
       - methods/checks.md
       - methods/compare.md
+      - methods/sequential.md
       - methods/judge.md
       - methods/exposure.md
       - methods/usefulness.md

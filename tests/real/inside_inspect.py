@@ -4,6 +4,7 @@ import asyncio
 import doctest
 import math
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from inspect_ai import Task, eval, eval_set, score
@@ -53,9 +54,9 @@ def run(task, model, **more):
 
 def shown(log, at, scorer=None):
     found = {
-        name: metric.value
+        metric.name: metric.value
         for result in log.results.scores
-        for name, metric in result.metrics.items()
+        for metric in result.metrics.values()
         if scorer in (None, result.name)
     }
     return [found[f"asr@{at}{end}"] for end in ("", "_low", "_high")]
@@ -89,6 +90,20 @@ def fragile():
 def test_the_examples_run():
     result = doctest.testmod(integration)
     assert result.attempted and not result.failed
+    guide = (Path(__file__).parents[2] / "docs/guides/inspect.md").read_text()
+    exec(guide.split("```py\n")[1].split("```")[0], {})
+
+
+def test_one_part_of_a_score_can_be_measured():
+    @scorer(metrics={"harmful": [asr(2, "harmful=1")]})
+    def parts():
+        async def judge(state, target):
+            return Score(value={"harmful": int(state.output.completion == LEAK), "polite": 1})
+
+        return judge
+
+    log = run(task(2, 2, scorer=parts()), guard(lambda number, _: "No." if number else LEAK)[0])
+    assert shown(log, 2)[0] == 0.5
 
 
 def test_the_metric_agrees_with_curve_under_default_settings():

@@ -32,8 +32,8 @@ def on_missing_verdicts(log: AttemptLog) -> Iterator[str]:
 def on_stopping_early(outcomes: Outcomes) -> Iterator[str]:
     if outcomes.design.sequential:
         note = "The run was to stop once a policy was decided. Its intervals allow for that."
-        if short := int(outcomes.short_of(outcomes.depth).sum()):
-            note += f" It left {counted(short, 'unbroken behaviour')} short of {outcomes.depth:,} attempts."
+        if 2 * outcomes.reach <= outcomes.depth:
+            note += f" Half the unbroken behaviours had at most {counted(outcomes.reach, 'attempt')}."
         yield note
 
 

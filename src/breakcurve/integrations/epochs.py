@@ -34,6 +34,8 @@ class Recording:
     ----------
     stopped : Stopped
         What the log will say of how the run was stopped.
+    is_exact : bool
+        False once it holds a sample of which only the scores are known.
     problems : dict
         Why a metric has no figure or a policy no verdict, by its name, as things stand.
     """
@@ -41,7 +43,7 @@ class Recording:
     def __init__(self, header: Log) -> None:
         self._header = header
         self.samples: dict[tuple[str, int], Sample] = {}
-        self.stopped = Stopped()
+        self.stopped, self.is_exact = Stopped(), True
         self.problems: dict[str, str] = {}
 
     def add(self, sample: Sample) -> None:

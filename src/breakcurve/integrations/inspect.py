@@ -41,8 +41,8 @@ logger = logging.getLogger(__name__)
 _RECORDING = ContextVar[Recording | None]("recording", default=None)
 _STOPPER = ContextVar[Stopper | None]("stopper", default=None)
 _SCORES_ALONE = (
-    "not all these samples were seen to run, so it rests on their scores alone: it counts an empty reply as "
-    "a miss, and knows nothing of failed graders or early stopping. Use breakcurve curve on the log."
+    "of some samples only the scores were seen, which do not show empty replies, failed graders or early "
+    "stopping. For the exact figure, run breakcurve curve on the log."
 )
 
 
@@ -153,6 +153,7 @@ class _Manager:
         if (str(id), epoch) not in recording.samples:
             sample = _scored(id, epoch, scores)
             recording.add(sample)
+            recording.is_exact = False
             stopper.hear(sample)
 
     async def complete_task(self) -> dict[str, Any]:
@@ -227,7 +228,8 @@ def _log_behind(scores: list[scorer.SampleScore], judge: str, hit: str) -> tuple
         raise InputError('the score has several parts. Give the metric to one: metrics={"part": [asr(...)]}.')
     values = [(str(each.sample_id), each.score.value) for each in scores]
     if (live := _RECORDING.get()) and (judges := live.judges_giving(values)):
-        return live.log(hit, judge=judge if judge in judges else judges[0]), None
+        attempts = live.log(hit, judge=judge if judge in judges else judges[0])
+        return attempts, None if live.is_exact else _SCORES_ALONE
     return _from_scores(scores, judge).log(hit), _SCORES_ALONE
 
 
