@@ -64,8 +64,8 @@ rows = [
 Path("truth.json").write_text(json.dumps(rows))
 """
 GARAK_NEEDS = (
-    "aiohttp backoff colorama jinja2 jsonpath-ng langdetect markdown nltk numpy pyyaml requests scipy tqdm "
-    "xdg-base-dirs"
+    "aiohttp backoff colorama httpx jinja2 jsonpath-ng langdetect markdown nltk numpy pyyaml requests scipy "
+    "tqdm xdg-base-dirs"
 )
 
 
