@@ -48,7 +48,10 @@ nav:
       - guides/release.md
       - guides/stopping.md
       - guides/inspect.md
+      - guides/stopping.md
+      - guides/inspect.md
       - guides/plan.md
+      - guides/prior.md
   - Measure an application:
       - guides/measure.md
       - guides/service.md
@@ -62,6 +65,7 @@ nav:
       - methods/forecast.md
       - methods/checks.md
       - methods/compare.md
+      - methods/sequential.md
       - methods/sequential.md
       - methods/judge.md
       - methods/exposure.md

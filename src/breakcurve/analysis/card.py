@@ -20,6 +20,7 @@ from breakcurve.results.result import Result
 from breakcurve.wording import natural_order, quoted_few
 
 BUDGET = "k"  # the dimension of the budgets, beside the log's group columns
+COUNT_TOLERANCE = 0.05  # behaviours; censoring moves a rate further than this from its count
 BLANK = "(none)"
 Names = str | Sequence[str]
 Place = dict[str, str]  # a value for each of some dimensions
@@ -170,9 +171,10 @@ class Cell:
 
     @property
     def broken(self) -> float | None:
-        """The rate as a number of behaviours. Below the run's depth it is a mean, and need not be whole."""
-        is_count = self.figure.kind != "forecast" and self.curve.log.attempts.all()
-        return round(self.figure.value * self.behaviours, 6) if is_count else None
+        """The behaviours behind the rate, if it is a plain share. Below the run's depth that is a mean."""
+        broken = float(self.curve.evidence.central.broken_by(int(self.place[BUDGET])).sum())
+        is_share = abs(self.figure.value * self.behaviours - broken) < COUNT_TOLERANCE
+        return round(broken, 6) if is_share and self.figure.kind == "observed" else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
