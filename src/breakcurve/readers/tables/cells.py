@@ -62,7 +62,7 @@ def names(column: pl.Series) -> pl.Series:
     return pl.select(name(pl.lit(written)).replace("", None).alias(column.name)).to_series()
 
 
-def parsed(column: pl.Series, parse: Callable[[pl.Expr, str], pl.Expr], decimal: str) -> pl.Series:
+def parsed(column: pl.Series, parse: Callable[[pl.Series, str], pl.Series], decimal: str) -> pl.Series:
     """The cells by `number` or `whole`, which only those need that are not plain numbers."""
     written = column if column.dtype.is_integer() else as_text(column)
     if parse is whole:
@@ -73,37 +73,27 @@ def parsed(column: pl.Series, parse: Callable[[pl.Expr, str], pl.Expr], decimal:
         values = written.cast(pl.Float64 if decimal == "." else pl.Int64, strict=False).cast(pl.Float64)
     if values.null_count() > written.null_count():
         odd = (values.is_null() & written.is_not_null()).arg_true()
-        texts = as_text(written.gather(odd)).to_frame("cell")
-        values = values.scatter(odd, texts.select(parse(pl.col("cell"), decimal)).to_series())
+        values = values.scatter(odd, parse(as_text(written.gather(odd)), decimal))
     return values.fill_nan(None) if values.dtype.is_float() else values
 
 
-def number(text: pl.Expr, decimal: str) -> pl.Expr:
-    """The number in a cell, or null. Only "1,234" and "1.234" need the table's own decimal mark."""
-    plain = text.cast(pl.Float64 if decimal == "." else pl.Int64, strict=False).cast(pl.Float64)
-    return pl.coalesce(plain, _formatted(pl.when(plain.is_null()).then(text), decimal)).fill_nan(None)
-
-
-def whole(text: pl.Expr, decimal: str) -> pl.Expr:
-    """The count in a cell, or null; also null where "1.000" could be one or a thousand."""
-    plain = text.cast(pl.UInt32, strict=False)
-    text = pl.when(plain.is_null()).then(text)  # only these take the slow way
-    value = _formatted(text, decimal)
-    two_ways = trim(text).str.contains(rf"^[1-9]\d{{0,2}}[{decimal}]000$")
-    counted = pl.when(value.is_between(0, _MOST), value % 1 == 0, ~two_ways).then(value)
-    return pl.coalesce(plain.cast(pl.Int64), counted.cast(pl.Int64))
-
-
-def _formatted(text: pl.Expr, decimal: str) -> pl.Expr:
+def number(text: pl.Series, decimal: str) -> pl.Series:
+    """The number in each cell, or null. Only "1,234" and "1.234" need the table's own decimal mark."""
     text = text.str.normalize("NFKC").str.replace_all(f"{_SPACES}|[$€£]", "")
     digits = text.str.strip_suffix("%")
     group = r"\." if decimal == "," else ","
-    digits = (
-        pl.when(digits.str.contains(rf"^-?[1-9]\d{{0,2}}({group}\d{{3}})+$"))
-        .then(digits.str.replace_all(group, ""))
-        .when(digits.str.contains(r",\d*([eE][-+]?\d+)?$"))
-        .then(digits.str.replace_all(r"\.", "").str.replace(",", "."))
-        .otherwise(digits.str.replace_all(",", ""))
-    )
-    value = digits.cast(pl.Float64, strict=False).fill_nan(None)
-    return pl.when(text.str.ends_with("%")).then(value / 100).otherwise(value)
+    is_grouped = digits.str.contains(rf"^-?[1-9]\d{{0,2}}({group}\d{{3}})+$")
+    has_decimal_comma = digits.str.contains(r",\d*([eE][-+]?\d+)?$")
+    with_point = digits.str.replace_all(r"\.", "").str.replace(",", ".")
+    respelt = with_point.zip_with(has_decimal_comma, digits.str.replace_all(",", ""))
+    respelt = digits.str.replace_all(group, "").zip_with(is_grouped, respelt)
+    values = respelt.cast(pl.Float64, strict=False).fill_nan(None)
+    return (values / 100).zip_with(text.str.ends_with("%"), values)
+
+
+def whole(text: pl.Series, decimal: str) -> pl.Series:
+    """The count in each cell, or null; also null where "1.000" could be one or a thousand."""
+    values = number(text, decimal)
+    two_ways = text.str.strip_chars(_PADDING).str.contains(rf"^[1-9]\d{{0,2}}[{decimal}]000$")
+    is_count = values.is_between(0, _MOST) & (values % 1 == 0) & ~two_ways
+    return values.set(~is_count.fill_null(False), None).cast(pl.Int64)

@@ -179,7 +179,7 @@ def numbers_or_null(written: pl.Series) -> pl.Series:
     """Numbers, "5%" being 0.05, and null for any other cell."""
     if written.dtype.is_numeric() or written.dtype == pl.Boolean:
         return written.cast(pl.Float64).fill_nan(None)
-    return pl.select(cells.number(pl.lit(text(written)), ".").alias(written.name)).to_series()
+    return cells.parsed(text(written), cells.number, ".")
 
 
 def numbers(written: pl.Series) -> pl.Series:
@@ -249,7 +249,7 @@ def _with_points(written: pl.Series, decimal: str) -> pl.Series:
     """Where a column has decimal commas, its numbers respelt with points."""
     if written.dtype != pl.String or not written.str.contains(_DECIMAL_COMMA).any():
         return written
-    values = pl.select(cells.number(pl.lit(written), decimal)).to_series()
+    values = cells.parsed(written, cells.number, decimal)
     percent = written.str.ends_with("%").fill_null(False)
     respelt = ((values * 100).cast(pl.String) + "%").zip_with(percent, values.cast(pl.String))
     return respelt.fill_null(written).alias(written.name)
