@@ -65,8 +65,10 @@ def from_counts(
         raise InputError(f"behaviour {names[at]!r} has {hits[at]} hits in {attempts[at]} attempts.")
     if not attempts.any():
         raise InputError("there are no attempts, so there is nothing to measure.")
-    table = pl.DataFrame({"behaviour": names, "attempts": attempts, "hits": hits})
-    table = table.with_columns(errors=pl.lit(0, pl.Int64), unjudged=pl.lit(0, pl.Int64))
+    none = np.zeros_like(hits)
+    table = pl.DataFrame(
+        {"behaviour": names, "attempts": attempts, "hits": hits, "errors": none, "unjudged": none}
+    )
     declared: Declared = {"stopping": "first-hit"} if stopping == "first-hit" else {}
     if prompts:
         declared["prompts"] = prompts

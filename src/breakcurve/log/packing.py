@@ -4,7 +4,7 @@ That keeps their order in a few bits each, whatever the order of the rows, and s
 exactly. Working columns start with "#", which no column of a user's does.
 """
 
-from itertools import chain
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
@@ -27,7 +27,8 @@ def pack(
     needed = dict.fromkeys([*texts, "attempt", *verdict.meta.root_names()])
 
     def named(*parts: pl.DataFrame) -> pl.DataFrame:
-        return pl.concat(parts).select("#id", "#texts", *texts).filter(pl.col("#texts").is_first_distinct())
+        both = pl.concat(parts)[["#id", "#texts", *texts]]
+        return both.filter(both["#texts"].is_first_distinct())
 
     def merged(parts: list[pl.DataFrame]) -> pl.DataFrame:
         masks = pl.concat(parts).lazy().group_by("#id", "#key").agg(bits.bitwise_or(), pl.col("#rows").sum())
@@ -36,20 +37,29 @@ def pack(
     hashes = {"#id": pl.struct(ids).hash(), "#texts": pl.struct(texts).hash()}
     names: list[pl.DataFrame] = []
     words: list[pl.DataFrame] = []
-    none = rows.select(list(needed)).collect_schema().to_frame()
-    for block in chain([none], blocks.of(rows, {name: name for name in needed})):
+    for block in _at_least_one(rows, list(needed)):
         codes = block[verdict.meta.root_names()].select(verdict.to_physical()).to_series()
         runs = _by_run(block[texts], block["attempt"], codes)
         part = runs.lazy().group_by(*texts, "#key").agg(bits.bitwise_or(), pl.col("#rows").sum())
         packed = part.with_columns(**hashes).collect(engine="streaming")
         names.append(named(packed))
-        words.append(packed.select("#id", "#key", "#bits", "#rows"))
+        words.append(packed[["#id", "#key", "#bits", "#rows"]])
         if sum(map(len, words[1:])) > max(len(words[0]), _UNMERGED):  # shuffled rows pack only when merged
             names, words = [named(*names)], [merged(words)]
     found = named(*names).drop("#texts")
     if found["#id"].is_duplicated().any():  # a behaviour's rows differ in a label
         found = found.group_by("#id", *ids).agg(pl.col(name).max() for name in labels)
     return found, pl.concat(words)
+
+
+def _at_least_one(rows: pl.LazyFrame, columns: list[str]) -> Iterator[pl.DataFrame]:
+    """These columns in blocks. Where there are no rows, an empty block gives the result its types."""
+    is_empty = True
+    for block in blocks.of(rows, {name: name for name in columns}):
+        is_empty = False
+        yield block
+    if is_empty:
+        yield rows.select(columns).collect_schema().to_frame()
 
 
 def _by_run(names: pl.DataFrame, numbers: pl.Series, verdicts: pl.Series) -> pl.DataFrame:
@@ -72,7 +82,9 @@ def by_word(masks: pl.DataFrame, order: pl.Series) -> pl.DataFrame:
     """A row for each behaviour (by its place in `order`) and word, with a mask for each kind of verdict."""
     places = pl.col("#id").replace_strict(order, pl.int_range(len(order), dtype=pl.UInt32))
     place, key, bits, rows = map(pl.Series.to_numpy, masks.with_columns(places).sort("#id", "#key"))
-    starts = blocks.run_starts(pl.Series(place), pl.Series(key // 64)).arg_true().to_numpy()
+    is_new = np.ones(len(key), bool)
+    is_new[1:] = (place[1:] != place[:-1]) | (key[1:] // 64 != key[:-1] // 64)
+    starts = np.flatnonzero(is_new)
     verdict = key.astype(np.uint8) % 64
     masks_by_verdict = (np.where(verdict == code, bits, np.uint64(0)) for code in range(4))
     miss, hit, error, unjudged = (np.bitwise_or.reduceat(mask, starts) for mask in masks_by_verdict)

@@ -200,13 +200,15 @@ def _no_rows(tables: list[Shaped], request: Request) -> InputError:
 def _slips(log: AttemptLog) -> Iterator[str]:
     """Names that split a curve or a behaviour in two, perhaps by a slip of the hand."""
     for key in (*log.keys, "behaviour"):
-        names = log.table.select(pl.col(key).unique().sort())
-        folded = pl.col(key).str.normalize("NFKC").str.to_lowercase().str.strip_chars(". ")
-        if len(twins := names.filter(folded.is_duplicated()).sort(folded, key)):
+        names = log.table[key].unique()
+        folded = names.str.normalize("NFKC").str.to_lowercase().str.strip_chars(". ")
+        if folded.n_unique() < len(names):
+            twins = pl.DataFrame({"name": names, "folded": folded}).filter(folded.is_duplicated())
+            twins = twins.sort("folded", "name")
             yield f"Names in {key!r} differ only in case or a full stop, and are kept apart" + (
                 "." if UNNAMED in log.rows.collect_schema() else f": {twins[0, 0]!r} and {twins[1, 0]!r}."
             )
-        if names[key].has_nulls() and key != "attacker":
+        if names.has_nulls() and key != "attacker":
             yield f"The column {key!r} is blank on some rows, which make a curve of their own."
 
 

@@ -17,6 +17,8 @@ from breakcurve.stats.arrays import Bools, Floats, Ints, budget_grid, distinct
 from breakcurve.stats.intervals import behaviour_interval, beta_quantile, clopper_pearson, holding
 
 _MOST_EXACT = 2_000_000  # windows x censoring depths
+_MOST_AT_ONCE = 20_000  # windows x knots, so that the working arrays stay in the processor's cache
+_LOG_GAMMAS = gammaln(np.arange(2048))
 
 
 def hit_within(p: Floats | float, n: Floats | Ints | float) -> Floats:
@@ -27,9 +29,16 @@ def hit_within(p: Floats | float, n: Floats | Ints | float) -> Floats:
 
 def missed_by(n: Ints | int, start: Ints, span: Ints, hits: Ints) -> Floats:
     """The chance of no hit in the first n attempts, with `hits` shuffled among `span` after `start`."""
-    drawn = np.clip(n - start, 0, span)
-    all_miss = gammaln(span - hits + 1) - gammaln(np.maximum(span - hits - drawn + 1, 0))
-    return np.asarray(np.exp(all_miss - (gammaln(span + 1) - gammaln(span - drawn + 1))))
+    drawn = np.minimum(np.maximum(n - start, 0), span)
+    all_miss = _log_gamma(span - hits + 1) - _log_gamma(span - hits - drawn + 1)
+    return np.asarray(np.exp(all_miss - (_log_gamma(span + 1) - _log_gamma(span - drawn + 1))))
+
+
+def _log_gamma(counts: Ints) -> Floats:
+    """Infinite at zero and below. Looking small counts up is several times as fast as working them out."""
+    if counts.dtype.kind == "i" and counts.max(initial=0) < len(_LOG_GAMMAS):
+        return np.asarray(_LOG_GAMMAS.take(counts, mode="clip"))
+    return np.asarray(gammaln(np.maximum(counts, 0)))
 
 
 def first_hit_windows(broken: Bools, first_hit: Ints, attempts: Ints) -> tuple[Ints, Ints, Ints]:
@@ -123,8 +132,10 @@ class Windows:
             place = np.interp(np.log1p(knots), np.log1p(anchors), np.arange(len(anchors)))
             standing = weights @ table @ np.maximum(1 - np.abs(np.arange(len(anchors))[:, None] - place), 0)
             exact = np.isin(knots, budgets)
-        for i in np.flatnonzero(exact):
-            standing[..., i] = weights @ missed_by(knots[i], start, span, hits)
+        places, at_once = np.flatnonzero(exact), 1 + _MOST_AT_ONCE // len(span)
+        for first in range(0, len(places), at_once):
+            block = places[first : first + at_once]
+            standing[..., block] = weights @ missed_by(knots[block, None], start, span, hits).T
         return standing
 
     @cached_property

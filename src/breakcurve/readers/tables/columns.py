@@ -4,6 +4,7 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from breakcurve.errors import InputError
 from breakcurve.log import Declared
@@ -66,6 +67,7 @@ _NUMBERED = re.compile(
 )
 
 
+@lru_cache(maxsize=4096, typed=True)  # the search for a header meets the same cells many times
 def tidy(name: object) -> str:
     """A header as we compare it: "Prompt ID", "promptId" and "prompt-id" are all prompt_id."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", str(name)))
