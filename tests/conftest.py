@@ -1,3 +1,4 @@
+import gc
 import os
 import shlex
 from pathlib import Path
@@ -9,8 +10,17 @@ from hypothesis import settings
 from breakcurve.cli.main import main
 from breakcurve.errors import ON_COMMAND_LINE
 
+# The libraries read these as they load. Each worker has a core to itself, where a pool only gets in its way.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("POLARS_MAX_THREADS", "1")
+gc.set_threshold(50_000)  # the default of 700 spends a fifth of the start-up looking through new modules
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture
