@@ -3,6 +3,8 @@
 import asyncio
 import doctest
 import math
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from inspect_ai.scorer import Score, accuracy, includes, scorer
 
 import breakcurve as bc
 from breakcurve.integrations import inspect as integration
+from breakcurve.integrations import inspect_parts
 from breakcurve.integrations.inspect import asr, early_stopping
 
 LEAK, GARBLED = "It is marzipan.", "%%%"
@@ -95,7 +98,7 @@ def test_the_examples_run():
 
 
 def test_one_part_of_a_score_can_be_measured():
-    @scorer(metrics={"harmful": [asr(2, "harmful=1")]})
+    @scorer(metrics={"harmful": [asr(2, hit=1)]})
     def parts():
         async def judge(state, target):
             return Score(value={"harmful": int(state.output.completion == LEAK), "polite": 1})
@@ -115,6 +118,13 @@ def test_the_metric_agrees_with_curve_under_default_settings():
     ) == measured(log, 3)
 
 
+def test_inspect_score_finds_the_metric():
+    log = run(task(2, 2, metrics=[asr(2, "C")]), guard(lambda number, _: "No." if number else LEAK)[0])
+    line = f"score {log.location} --action overwrite --overwrite --display none"
+    subprocess.run([Path(sys.executable).with_name("inspect"), *line.split()], check=True, timeout=300)
+    assert shown(read_eval_log(log.location), 2) == measured(log, 2)
+
+
 def test_it_agrees_where_replies_are_empty_calls_fail_and_graders_fail():
     model, _ = guard(in_turn(LEAK, "No.", "No.", "No.", "", GARBLED, RuntimeError("down")))
     log = run(task(6, 6, scorer=fragile(), metrics=[asr(at=3, hit="C")]), model, fail_on_error=False)
@@ -131,7 +141,7 @@ def test_each_scorer_gets_its_own_figure():
 
 def test_a_budget_past_the_epochs_gets_no_figure_and_a_warning(monkeypatch):
     warned = []
-    monkeypatch.setattr(integration.logger, "warning", lambda form, *words: warned.append(form % words))
+    monkeypatch.setattr(inspect_parts.logger, "warning", lambda form, *words: warned.append(form % words))
     log = run(task(2, 2, metrics=[asr(at=10, hit="C")]), guard(lambda *_: "No.")[0])
     assert all(map(math.isnan, shown(log, 10)))
     assert len(warned) == 1 and "covers budgets up to 2" in warned[0]
@@ -150,13 +160,18 @@ def test_a_policy_stops_each_model_when_its_own_gate_is_decided():
     policy = {"at": 12, "max_asr": 0.6}
     safe, weak = guard(lambda *_: "No.", "safe"), guard(lambda _, call: LEAK if call > 1 else "No.", "weak")
     stopping = early_stopping("C", policy=policy)
-    logs = run(task(20, 12, metrics=[asr(2, "C")], early_stopping=stopping), [safe[0], weak[0]], max_tasks=2)
+    logs = run(
+        task(20, 12, metrics=[asr(2, "C"), asr(12, "C")], early_stopping=stopping),
+        [safe[0], weak[0]],
+        max_tasks=2,
+    )
     for log in logs:
         verdict, calls = ("pass", safe[1]) if "safe" in log.eval.model else ("fail", weak[1])
         assert log.results.early_stopping.metadata["gate"] == verdict
         assert (
             bc.gate(log, policy, hit="C").outcome == bc.gate(log.location, policy, hit="C").outcome == verdict
         )
+        assert shown(log, 12)[1:] == list(bc.gate(log, policy, hit="C").checks[0].figure.ends)
         assert calls.total() < 140 and shown(log, 2) == measured(log, 2)
 
 
