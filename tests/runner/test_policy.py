@@ -40,6 +40,7 @@ class Target:
         return {
             "behaviours": rows,
             "attempts": N,
+            "concurrency": 32,  # so eight behaviours to a round
             "target": target,
             "attack": "repeat",
             "judge": judge,
@@ -117,7 +118,7 @@ def test_each_limit_takes_only_the_attempts_that_it_needs(out):
     target, policy = Target(), {"at": [2, N], "category": {"rare": {"max_broken": 0}, "common": [0.2, 0.6]}}
     assert bc.gate(target.run(out, policy), policy).passed
     assert target.finished >= set(NAMES[:24])
-    assert Counter(target.calls[name] for name in NAMES[24:]) == {N: 8, 2: 20, 1: 8}
+    assert Counter(target.calls[name] for name in NAMES[24:]) == {N: 8, 2: 24, 1: 4}
 
 
 def test_min_attempts_is_given_to_all(out):
@@ -166,7 +167,7 @@ def test_a_run_resumes_to_the_same_end_and_can_then_be_completed(out, tmp_path):
     assert bc.gate(target.run(out, caps={"calls": 90}), POLICY).outcome == "undecided"
     assert bc.gate(target.run(out), POLICY).passed
     unbroken.run(tmp_path / "unbroken")
-    assert abs(len(target.finished) - len(unbroken.finished)) < 4
+    assert abs(len(target.finished) - len(unbroken.finished)) < 8
 
     calls = target.calls.total()
     target.run(out)
@@ -207,7 +208,7 @@ def test_a_plain_rise_over_the_baseline_fails_early_and_no_rise_takes_the_full_d
     policy = {"at": N, "baseline": {"max_increase": 0.1}}
     baseline = Target().run(tmp_path / "before", policy=None)
     worse = Target(dict.fromkeys(NAMES[::2], 2))
-    assert bc.gate(worse.run(out, policy, baseline), policy, baseline=baseline).outcome == "fail"
+    assert bc.gate(worse.run(out, policy, baseline, concurrency=1), policy, baseline=baseline).outcome == "fail"
     assert max(worse.calls.values()) == 2
     same = Target().run(tmp_path / "same", policy, baseline)
     assert same.protocol.sequential is None and bc.gate(same, policy, baseline=baseline).passed
