@@ -24,10 +24,17 @@ def rate(evidence: Evidence, policy: Policy, limit: Limit) -> Figure:
 def increase(pair: Pair, policy: Policy, limit: Limit) -> Figure:
     """`figures.increase`, which takes one look. Until that is due, the two rates bound their difference."""
     paired, runs = figures.increase(pair, policy, limit), (pair.a.evidence, pair.b.evidence)
-    if not any(run.design.sequential and run.central.short_of(limit.n).any() for run in runs):
+    if not any(_was_cut_short(run, limit.n) for run in runs):
         return paired
     (old_low, old_high), (new_low, new_high) = (_firm_rate(run, policy, limit.n).ends for run in runs)
     return Figure(None, new_low - old_high, new_high - old_low, "bounds", with_copies=paired.with_copies)
+
+
+def _was_cut_short(evidence: Evidence, n: int) -> bool:
+    """Whether a policy, and not only errors, left a behaviour short of n."""
+    outcomes = evidence.central
+    made = outcomes.log.attempts + outcomes.log.errors
+    return bool(evidence.design.sequential and np.any(outcomes.short_of(n) & (made < n)))
 
 
 def _firm_rate(evidence: Evidence, policy: Policy, n: int) -> Figure:
