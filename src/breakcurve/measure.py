@@ -160,9 +160,13 @@ def referee_of(session: Session, policy: PolicySource | None, baseline: LogSourc
         if baseline is not None:
             raise InputError("a baseline is for a run with a policy. Add --policy.")
         return None
+    from breakcurve.analysis.gate.policy import load_policy
     from breakcurve.analysis.gate.referee import Listed, Referee
 
-    study = session.study
+    study, policy = session.study, load_policy(policy)
+    named = policy.baseline.log if baseline is None and policy.baseline else baseline
+    if isinstance(named, str | Path) and Path(named).resolve() == session.folder.resolve():
+        raise InputError(f"{named} is both the run and its baseline. Run into a new folder.")
     if study.plan:
         raise InputError("[plan] and a policy both choose the attempts. Leave out one of them.")
     return Referee(

@@ -232,6 +232,8 @@ def test_what_cannot_be_honoured_is_refused_before_a_call(out):
         target.run(out, policy=None, baseline="old.csv")
     with pytest.raises(bc.InputError, match=r"old\.csv"):
         target.run(out, {"at": N, "baseline": {"max_increase": 0.1, "log": "old.csv"}})
+    with pytest.raises(bc.InputError, match="both the run and its baseline"):
+        target.run(out, {"at": N, "baseline": {"max_increase": 0.1}}, baseline=out)
     with pytest.raises(bc.InputError, match="hit rule"):
         target.run(out, POLICY | {"hit_rule": "another"})
     assert not target.calls
