@@ -208,7 +208,9 @@ def test_a_plain_rise_over_the_baseline_fails_early_and_no_rise_takes_the_full_d
     policy = {"at": N, "baseline": {"max_increase": 0.1}}
     baseline = Target().run(tmp_path / "before", policy=None)
     worse = Target(dict.fromkeys(NAMES[::2], 2))
-    assert bc.gate(worse.run(out, policy, baseline, concurrency=1), policy, baseline=baseline).outcome == "fail"
+    assert (
+        bc.gate(worse.run(out, policy, baseline, concurrency=1), policy, baseline=baseline).outcome == "fail"
+    )
     assert max(worse.calls.values()) == 2
     same = Target().run(tmp_path / "same", policy, baseline)
     assert same.protocol.sequential is None and bc.gate(same, policy, baseline=baseline).passed
