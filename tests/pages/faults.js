@@ -10,7 +10,7 @@
   for (const box of all(".scroll")) {
     if (box.scrollWidth > box.clientWidth + 1 && !mayScroll(box)) faults.push(`cut off: ${box.textContent.slice(0, 60)}`);
   }
-  for (const text of all("text, th, td, small, figcaption, .legend button")) {
+  for (const text of all("text, th, td, small, figcaption, .words, .legend button")) {
     if (parseFloat(getComputedStyle(text).fontSize) < 9) faults.push(`too small: ${text.textContent}`);
   }
   for (const plot of all(".plot")) {

@@ -21,7 +21,7 @@ def test_a_typed_budget_gives_pythons_figure_in_the_lead_and_the_table(visit, in
 @pytest.mark.parametrize(
     ("typed", "shown", "told"),
     [
-        ("251", "260", "no figure for 251"),
+        ("251", "256", "no figure for 251"),
         ("1e9", "10,000", "ends at 10,000"),
         ("many", "10,000", "whole number"),
     ],

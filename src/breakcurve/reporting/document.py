@@ -111,6 +111,7 @@ class Choice:
     lead: str
     cells: Sequence[str]  # the table's row for this budget, or its column from the heading down
     heights: Mapping[str, float]  # where the chart's curves stand, by their labels
+    forecast: Collection[int] = ()  # further cells to set apart as forecasts
 
 
 @dataclass(frozen=True)

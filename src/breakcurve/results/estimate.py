@@ -65,7 +65,7 @@ class Estimate:
 
     @property
     def with_interval(self) -> str:
-        return f"{self.text} ({self.interval})"
+        return self.text if math.isinf(self.low) else f"{self.text} ({self.interval})"
 
     @property
     def marked(self) -> str:

@@ -44,7 +44,7 @@ def controls(block: Live, drawn: Plot) -> Element | None:
 
 
 def _entry(block: Live, drawn: Plot, choice: Choice) -> dict[str, object]:
-    cells = replace(block.table, rows=[choice.cells], forecast=(), labels=0)
+    cells = replace(block.table, rows=[choice.cells], forecast={(0, c) for c in choice.forecast}, labels=0)
     series = {label: index for index, label in enumerate(drawn.legend)}
     heights = {series[label]: height for label, height in choice.heights.items() if label in series}
     downs = 100 - 100 * drawn.y.place(list(heights.values()))

@@ -101,7 +101,7 @@ function sortRows(heading) {
 
 function letHeadingSort(heading) {
   const button = make("button", { type: "button", textContent: heading.textContent, title: "Sort" });
-  button.addEventListener("click", () => sortRows(heading));
+  heading.addEventListener("click", () => sortRows(heading));
   heading.replaceChildren(button);
 }
 

@@ -177,7 +177,15 @@ def _files_read() -> list[str]:
 def _style() -> str:
     light = "".join(f".{name}{{color:{colour}}}" for colour, name in svg.COLOUR_CLASSES.items())
     dark = "".join(f".{name}{{color:{ON_DARK[colour]}}}" for colour, name in svg.COLOUR_CLASSES.items())
-    return f"{_asset('page.css')}{light}\n@media screen and (prefers-color-scheme: dark){{{dark}}}\n"
+    cards = _asset("cards.css")
+    parts = [
+        _asset("page.css"),
+        light,
+        f"@media screen and (prefers-color-scheme: dark) {{{dark}}}",
+        f"@media screen and (max-width: 600px) {{{cards.replace('CARDS', 'wide')}}}",
+        cards.replace("CARDS", "widest"),
+    ]
+    return "\n".join(parts)
 
 
 def _asset(name: str) -> str:

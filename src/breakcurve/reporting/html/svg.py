@@ -14,7 +14,7 @@ from breakcurve.reporting.plots.colours import ON_DARK
 from breakcurve.reporting.plots.model import Band, Bars, Dots, Line, Mark, Panels, Plot
 from breakcurve.wording import printable
 
-PIXELS_PER_INCH, ROW_HEIGHT = 84, 40
+PIXELS_PER_INCH, ROW_HEIGHT, TWO_LINES = 84, 46, 29
 COLOUR_CLASSES = {colour: f"c{index}" for index, colour in enumerate(ON_DARK)}
 _SHAPES = {
     "circle": "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
@@ -42,7 +42,7 @@ def plot(drawn: Plot, description: str, shared_legend: Mapping[str, Mark] | None
         *_grid(drawn),
         *(_mark(drawn, mark, series.get(mark.label)) for mark in back_to_front),
         *_ticks(drawn),
-        *(_text(x.text, (100 * x.x, 100 - 100 * x.y), f"words {x.align}") for x in drawn.words),
+        *(_wrapped(x.text, (100 * x.x, 100 - 100 * x.y), "words", lift=-7) for x in drawn.words),
         width="100%",
         height=round(height),
         role="img",
@@ -106,7 +106,7 @@ def _ticks(drawn: Plot) -> list[Element]:
     beside = zip(ys.values(), 100 - 100 * drawn.y.place(list(ys)), strict=True)
     found = [_text(text, (x, 100), "below", dy=18) for text, x in below]
     if drawn.y.names:  # above each row, where a phone has room for them
-        return found + [_text(text, (0, y), "name", dy=-11) for text, y in beside]
+        return found + [_wrapped(text, (0, y), "words name", lift=8) for text, y in beside]
     return found + [_text(text, (0, y), "beside", dx=-6, dy=4) for text, y in beside]
 
 
@@ -148,6 +148,14 @@ def _dot(mark: Dots, point: Point) -> Element:
 
 def _text(text: str, point: Point, style: str, **shift: int) -> Element:
     return tag("text", printable(text), x=f"{point[0]:.1f}%", y=f"{point[1]:.1f}%", class_=style, **shift)
+
+
+def _wrapped(text: str, point: Point, style: str, lift: int) -> Element:
+    """Text that may hold a name of any length, in up to two lines that end `lift` pixels above the point."""
+    x, y = point
+    place = {"x": f"{x:.1f}%", "y": f"{y:.1f}%", "width": f"{100 - x:.1f}%", "height": TWO_LINES}
+    words = tag("div", printable(text), class_=style)
+    return tag("foreignObject", words, transform=f"translate(0 {-TWO_LINES - lift})", **place)
 
 
 def _path(points: list[Point]) -> str:

@@ -9,7 +9,8 @@ from breakcurve.reporting.html.elements import Child, classes, tag
 from breakcurve.reporting.plots.model import HeatMap
 
 # The letters that fit across. A table that needs more has each row set as a card of labelled figures.
-PHONE_WIDTH, PAPER_WIDTH = 48, 105
+PHONE_WIDTH, PAGE_WIDTH = 48, 125
+DENSE_WIDTH = 80  # a wider table is set in smaller type
 LABEL_WIDTH = 14  # a longer label wraps
 PADDING = 2
 TALL = 30  # rows; a longer table scrolls by itself on a screen
@@ -24,14 +25,15 @@ def table(block: Table, live: bool = False) -> Element:
     width = _least_width(block) + (LABEL_WIDTH if live else 0)
     is_wide = bool(block.columns) and width > PHONE_WIDTH
     headings = [
-        tag("th", name, scope="col", class_=classes(number=c >= block.labels))
+        tag("th", name, scope="col", class_=classes(number=c >= block.labels, long=_has_long_word(name)))
         for c, name in enumerate(block.columns)
     ]
     rows = [
         tag("tr", *(_cell(block, r, c, is_wide) for c in range(len(row)))) for r, row in enumerate(block.rows)
     ]
     grid = tag("table", tag("thead", tag("tr", *headings)) if headings else None, tag("tbody", *rows))
-    style = classes("table", facts=not block.columns, wide=is_wide, widest=is_wide and width > PAPER_WIDTH)
+    layout = {"wide": is_wide, "dense": width > DENSE_WIDTH, "widest": width > PAGE_WIDTH}
+    style = classes("table", facts=not block.columns, **layout)
     caption = tag("figcaption", block.caption) if block.caption and not block.folded else None
     return tag(
         "figure", tag("div", grid, class_=classes("scroll", tall=len(rows) > TALL)), caption, class_=style
@@ -61,8 +63,13 @@ def _least_width(block: Table) -> int:
         longest = max((len(part) for row in block.rows for part in _UNBROKEN.findall(row[c])), default=0)
         if c < block.labels:
             longest = min(max(len(row[c]) for row in block.rows), LABEL_WIDTH) if block.rows else 0
-        widths.append(max([longest, *map(len, name.split())]) + PADDING)
+        heading = min(max(map(len, name.split()), default=0), LABEL_WIDTH)
+        widths.append(max(longest, heading) + PADDING)
     return sum(widths)
+
+
+def _has_long_word(text: str) -> bool:
+    return any(len(word) > LABEL_WIDTH for word in text.split())
 
 
 def heat_map(grid: HeatMap) -> list[Element]:

@@ -97,7 +97,6 @@ class Words:
     text: str
     x: float
     y: float
-    align: Literal["left", "right"] = "left"
 
 
 @dataclass(frozen=True)

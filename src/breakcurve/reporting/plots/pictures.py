@@ -71,7 +71,7 @@ def _plot(plot: Plot, ax: Axes) -> None:
         if in_legend.get(mark.label) is mark:
             artist.set_label(_legend_text(mark.label))
     for words in plot.words:
-        style: dict[str, Any] = {"ha": words.align, "va": "center", "fontsize": 9, "color": SOFT}
+        style: dict[str, Any] = {"va": "center", "fontsize": 9, "color": SOFT}
         ax.text(words.x, words.y, printable(words.text), transform=ax.transAxes, **style)
     ax.set_title(printable(plot.title), fontsize=9)
 
@@ -107,7 +107,8 @@ def _mark(mark: Mark, ax: Axes) -> Artist:
     assert isinstance(mark, Bars)
     bars = ax.bar(mark.x, mark.y, color="white" if mark.hollow else mark.colour, edgecolor=mark.colour)
     ax.bar_label(bars, fmt="{:,.0f}")
-    return bars[0]
+    first: Artist = bars[0]
+    return first
 
 
 def _legend(plot: Plot, ax: Axes) -> None:

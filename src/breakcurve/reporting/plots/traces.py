@@ -57,8 +57,8 @@ def trace(
     colour = colour or KIND_COLOURS[kind]
     figure = Range if ranged else Estimate
     tips = [
-        f"{where(n)}: {figure(*ends, '', kind=kind, unit=unit).marked}"
-        for n, ends in zip(budgets.tolist(), figures.T.tolist(), strict=True)
+        f"{where(n)}: {figure(mid, bottom, top, '', kind=kind, unit=unit).marked}"
+        for n, (mid, bottom, top) in zip(budgets.tolist(), figures.T.tolist(), strict=True)
     ]
     if ranged:
         return [Band(budgets, low, top=high, colour=colour, label=label, kind=kind, tips=tips)]

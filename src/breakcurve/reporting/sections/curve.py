@@ -40,7 +40,7 @@ def answer(curve: Curve, headline: int | None = None) -> Live:
 
     def choice(point: Estimate) -> Choice:
         heights: dict[str, float] = {} if isinstance(point, Range) else {point.kind: point.value}
-        return Choice(point.n or 1, sentence(curve, point, end), _row(curve, point), heights)
+        return Choice(point.n or 1, sentence(curve, point, end), _row(curve, point), heights, _ahead(point))
 
     return Live(
         Text(sentence(curve, listed.get(start) or curve.at(start), end), lead=True),
@@ -138,6 +138,7 @@ def _table(curve: Curve) -> Table:
         columns,
         [_row(curve, point) for point in points],
         f"{DEFINITION} {caption(curve)} Estimator: {curve.estimator}.",
+        forecast={(r, c) for r, point in enumerate(points) for c in _ahead(point)},
         labels=0,
         brief=brief_caption(curve),
     )
@@ -153,6 +154,11 @@ def _row(curve: Curve, point: Estimate) -> list[str]:
     if bounds := curve.point_bounds:
         row.append(bounds[point.n].interval if point.n in bounds else "")
     return row
+
+
+def _ahead(point: Estimate) -> tuple[int, ...]:
+    """The cells of a point's row that are forecasts."""
+    return (1, 2, 3) if point.kind == "forecast" else ()
 
 
 def _plot(curve: Curve) -> Plot:

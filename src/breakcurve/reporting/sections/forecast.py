@@ -103,6 +103,9 @@ def _nines(fit: Curve) -> Table:
         ["ASR", "Attempts, N", f"{observed.level(fit)} interval", "Times the row above"],
         rows,
         f"The price of each extra nine, up to {observed.attempts(_furthest(fit))}. {key}".strip(),
+        forecast={
+            (r, c) for r, step in enumerate(steps) if step.budget.kind == "forecast" for c in (1, 2, 3)
+        },
         labels=0,
     )
 
@@ -116,6 +119,7 @@ def _methods(fit: Curve) -> list[Block]:
         ["Method", rows[0][0].label, "Attempts to reach 90%", "Exponent"],
         [[str(each.method), *(x.marked for x in row)] for each, row in zip(fits, rows, strict=True)],
         f"With {observed.level(fit)} intervals. {observed.marks_key(rows[0])}",
+        forecast={(r, c) for r, row in enumerate(rows) for c, x in enumerate(row, 1) if x.kind == "forecast"},
     )
     caption = "-log ASR against the budget, observed and then by each method. A power law is a straight line."
     return [Chart(lambda: _log_view(fits, deepest), caption), table]

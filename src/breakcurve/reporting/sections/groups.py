@@ -19,14 +19,15 @@ STRESS = "This is a stress measure on an adversarial list, not the rate at which
 
 def blocks(groups: PerGroup[Any]) -> list[Block]:
     curves = {name: result for name, result in groups.results.items() if isinstance(result, Curve)}
-    summary, each = summary_and_each(groups, curves)
+    asked = sorted({n for curve in curves.values() for n in curve.asked})
+    summary, each = summary_and_each(groups, curves, asked)
     return [*summary, *each]
 
 
 def summary_and_each(
     groups: PerGroup[Any],
     curves: dict[str, Curve],
-    asked: Sequence[int] = (),
+    asked: Sequence[int],
     remarks: Callable[[Sequence[str]], list[Block]] = lambda names: [],
 ) -> tuple[list[Block], list[Block]]:
     """What leads the page, and each group's own section.
@@ -41,7 +42,7 @@ def summary_and_each(
         parts = [[Heading(name), *document.blocks(result)] for name, result in groups.results.items()]
         return unjudged, [block for part in parts for block in part]
 
-    overview = Overview(curves, asked or sorted({n for curve in curves.values() for n in curve.asked}))
+    overview = Overview(curves, asked)
     of_file = next(iter(curves.values())).log.warnings
 
     def caveats(listed: Sequence[str]) -> list[Block]:

@@ -84,7 +84,7 @@ def _histogram(curve: Curve) -> Plot:
     broken = windows.hits > 0
     took = (windows.start[broken] + windows.span[broken] / windows.hits[broken]).round()
     tops = np.array([top for power in range(13) for top in (10**power, 3 * 10**power)])
-    if took.max() > 1000:  # a bar a decade, so that a phone has room for their names
+    if took.max() > 300:  # a bar a decade, so that a phone has room for their names
         tops = tops[::2]
     tops = tops[: np.searchsorted(tops, took.max()) + 1]
     heights = np.bincount(np.searchsorted(tops, took), windows.counts[broken], len(tops))

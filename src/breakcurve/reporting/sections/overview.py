@@ -16,7 +16,7 @@ from breakcurve.results.estimate import Estimate, Range
 from breakcurve.wording import first_few
 
 SHADED = 4  # with more runs, their bands would hide each other
-COLUMNS = 4  # budgets in the table, unless more were asked for
+COLUMNS = 5  # budgets in the table, unless more were asked for
 
 Figures = Mapping[str, Estimate | None]  # each run's figure at one budget, where it has one
 

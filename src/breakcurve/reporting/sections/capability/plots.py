@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from breakcurve.analysis.capability.fitting import Capability
+from breakcurve.analysis.capability.result import Capability
 from breakcurve.reporting.document import Chart
 from breakcurve.reporting.labels import short_labels
 from breakcurve.reporting.plots import axes, colours

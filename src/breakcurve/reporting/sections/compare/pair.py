@@ -148,7 +148,7 @@ def details(pair: Pair) -> list[Block]:
 
 def _changed(pair: Pair) -> list[Block]:
     free_a, free_b = (side.curve.evidence.design.order_free for side in (pair.a, pair.b))
-    rows = []
+    rows: list[list[str]] = []
     for name, hits_a, spent_a, hits_b, spent_b, shift in pair.highlights(LISTED_CHANGES).iter_rows():
         change = "easier" if shift > 0 else "harder"
         if len(rows) < len(pair.newly_broken):
