@@ -6,9 +6,10 @@ from breakcurve.curves.curve import Curve
 from breakcurve.reporting.plots.traces import COARSE_STEPS, round_budgets
 
 MOST_FIGURES = 7_000  # over all curves: under half a megabyte
-# The first two digits of the budgets, from the finest choice to the coarsest.
-_STEPS = (range(10, 100), (10, 15, 20, 25, 30, 40, 50, 60, 70, 75, 80, 90), COARSE_STEPS, (10,))
-_CUSTOMARY = (*range(125, 1000, 50), 1250, 1750, *(2**power for power in range(7, 21)))
+FINEST_CURVES = 3  # with more, forecasts at every budget of two digits would take longer than the report
+# The first two digits of the budgets.
+_FINE_STEPS, _MEDIUM_STEPS = range(10, 100), (10, 15, 20, 25, 30, 40, 50, 60, 70, 75, 80, 90)
+_CUSTOMARY = (*range(1, 100), *range(125, 1000, 25), 1250, 1750, *(2**power for power in range(7, 21)))
 
 
 def horizon(curve: Curve) -> int:
@@ -19,12 +20,13 @@ def horizon(curve: Curve) -> int:
 def budgets(curves: Collection[Curve], always: Iterable[int]) -> list[int]:
     """As many round budgets as the page has room for, and `always` these."""
     deepest = max(map(horizon, curves))
-    grids = [set(round_budgets(1, deepest, steps).tolist()) for steps in _STEPS]
-    grids[0] |= {n for n in _CUSTOMARY if n < deepest}
-    grids[0] |= {n for curve in curves for n in (curve.depth, curve.reach, *curve.budgets)}
-    finest = next((grid for grid in grids if len(grid) * len(curves) <= MOST_FIGURES), grids[-1])
-    coarse = round_budgets(1, deepest, COARSE_STEPS)
-    ranged_past = min(
-        (curve.depth for curve in curves if curve.has_tail and curve.evidence.thin), default=deepest
+    fine, medium, coarse, decades = (
+        set(round_budgets(1, deepest, steps).tolist())
+        for steps in (_FINE_STEPS, _MEDIUM_STEPS, COARSE_STEPS, [10])
     )
-    return sorted({*(n for n in finest if n <= ranged_past or n in coarse), *always})
+    own = {n for curve in curves for n in (curve.depth, curve.reach, *curve.budgets)}
+    full = (fine if len(curves) <= FINEST_CURVES else medium) | own | {n for n in _CUSTOMARY if n < deepest}
+    grid = next((each for each in (full, medium, coarse) if len(each) * len(curves) <= MOST_FIGURES), decades)
+    if ranged := [curve.depth for curve in curves if curve.has_tail and curve.evidence.thin]:
+        grid = {n for n in grid if n <= min(ranged) or n in medium | own}  # a range takes an optimisation
+    return sorted({*grid, *always})

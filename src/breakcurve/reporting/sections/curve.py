@@ -1,6 +1,6 @@
 """One curve in words, a table and a plot, and the phrases that other sections share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from breakcurve.curves.curve import Curve
@@ -31,21 +31,27 @@ def blocks(curve: Curve, among: int = 1, checked: bool = True) -> list[Block]:
     ]
 
 
-def answer(curve: Curve, headline: int | None = None) -> Live:
+def answer(curve: Curve, headline: int | None = None, bounded: bool = True) -> Live:
     """The sentence for the budget `headline` (or the largest), the plot and the table."""
+    bounds = curve.point_bounds if bounded else {}
+    draws_bounds = bool(bounds) and not curve.evidence.thin  # thin data's range is its bounds
     start = headline or curve.budgets[-1]
     listed = {point.n: point for point in curve.points}
     end = listed.get(curve.reach) or curve.at(curve.reach)
-    bounded = " Dotted lines are the bounds." if _draws_bounds(curve) else ""
+    key = " Dotted lines are the bounds." if draws_bounds else ""
 
     def choice(point: Estimate) -> Choice:
         heights: dict[str, float] = {} if isinstance(point, Range) else {point.kind: point.value}
-        return Choice(point.n or 1, sentence(curve, point, end), _row(curve, point), heights, _ahead(point))
+        return Choice(point.n or 1, sentence(curve, point, end), _row(point, bounds), heights, _ahead(point))
 
     return Live(
         Text(sentence(curve, listed.get(start) or curve.at(start), end), lead=True),
-        Chart(lambda: _plot(curve), f"ASR@N with its {level(curve)} interval.{bounded}", caption(curve)),
-        _table(curve),
+        Chart(
+            lambda: _plot(curve, draws_bounds),
+            f"ASR@N with its {level(curve)} interval.{key}",
+            caption(curve),
+        ),
+        _table(curve, bounds),
         start,
         lambda: [choice(point) for point in curve.estimates(choices.budgets([curve], [start]))],
     )
@@ -131,27 +137,29 @@ def attempts(n: int | None) -> str:
     return counted(n or 1, "attempt")
 
 
-def _table(curve: Curve) -> Table:
-    points, bounded = curve.points, bool(curve.point_bounds)
-    columns = ["Attempts, N", "ASR@N", f"{level(curve)} interval", "Kind", *(["Bounds"] if bounded else [])]
+def _table(curve: Curve, bounds: Mapping[int, Estimate]) -> Table:
+    points = curve.points
+    columns = ["Attempts, N", "ASR@N", f"{level(curve)} interval", "Kind", *(["Bounds"] if bounds else [])]
     table = Table(
         columns,
-        [_row(curve, point) for point in points],
+        [_row(point, bounds) for point in points],
         f"{DEFINITION} {caption(curve)} Estimator: {curve.estimator}.",
         forecast={(r, c) for r, point in enumerate(points) for c in _ahead(point)},
         labels=0,
         brief=brief_caption(curve),
     )
-    if not bounded:
+    if points[-1].kind != "forecast":
         return table
     assumes = f"The forecast ({curve.method}) assumes that {curve.assumes}."
+    if not bounds:
+        return replace(table, caption=f"{assumes} {table.caption}")
     return replace(table, caption=f"{assumes} {BOUNDS} {table.caption}", brief=f"{BOUNDS} {table.brief}")
 
 
-def _row(curve: Curve, point: Estimate) -> list[str]:
+def _row(point: Estimate, bounds: Mapping[int, Estimate]) -> list[str]:
     value = "range only" if isinstance(point, Range) else point.marked_text
     row = [f"{point.n:,}", value, point.interval, point.kind]
-    if bounds := curve.point_bounds:
+    if bounds:
         row.append(bounds[point.n].interval if point.n in bounds else "")
     return row
 
@@ -161,16 +169,12 @@ def _ahead(point: Estimate) -> tuple[int, ...]:
     return (1, 2, 3) if point.kind == "forecast" else ()
 
 
-def _plot(curve: Curve) -> Plot:
+def _plot(curve: Curve, draws_bounds: bool) -> Plot:
     deepest = choices.horizon(curve)
     marks = traces.curve(curve, deepest)
-    if _draws_bounds(curve):
+    if draws_bounds:
         marks += _bounds(curve, deepest)
     return traces.over_budgets(marks, curve.log.protocol.simulated)
-
-
-def _draws_bounds(curve: Curve) -> bool:
-    return bool(curve.point_bounds) and not curve.evidence.thin  # thin data's range is its bounds
 
 
 def _bounds(curve: Curve, deepest: int) -> list[Mark]:

@@ -81,5 +81,7 @@ def _each(groups: PerGroup[Any], overview: Overview) -> list[Block]:
         build = partial(document.blocks, groups[name], among=len(groups), checked=checked)
         return Fold(name, build, f"{point.label} {point.marked}")
 
-    more = FinePrint("Checks of method are given for the weakest run. For another's, pick it with --where.")
+    more = FinePrint(
+        "Bounds and checks of method are given for the weakest run. For another's, pick it with --where."
+    )
     return [*map(fold, overview.ranked), more]

@@ -175,7 +175,9 @@ def _weakest_first(figures: dict[str, Estimate]) -> dict[str, Estimate]:
 def _figures(curve: Curve, budgets: Sequence[int]) -> list[Estimate | None]:
     """Nothing, past the depth of a run that has no forecast or past the horizon of one that has."""
     shown = [n for n in budgets if curve.is_observed(n) or (curve.has_tail and n <= choices.horizon(curve))]
-    found = dict(zip(shown, curve.estimates(shown) if shown else [], strict=True))
+    found = {point.n: point for point in curve.points}
+    if further := [n for n in shown if n not in found]:
+        found |= {point.n: point for point in curve.estimates(further)}
     return [found.get(n) for n in budgets]
 
 

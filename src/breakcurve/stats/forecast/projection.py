@@ -129,11 +129,13 @@ class Projection:
     def _known(self, budgets: Ints) -> tuple[Floats, Floats]:
         """How many behaviours the hits seen break within each budget: mean and variance over orders."""
         windows, broken = self.windows, self.windows.hits > 0
-        mean, variance = np.zeros((2, len(budgets)))
-        for i, n in enumerate(budgets):
+        mean, variance = np.full(len(budgets), float(windows.counts[broken].sum())), np.zeros(len(budgets))
+        last_hit = (windows.start + windows.span)[broken].max(initial=0)
+        for i in np.flatnonzero(budgets < last_hit):
+            n = budgets[i]
             later = broken & (windows.start + windows.span > n)
             missed = missed_by(n, windows.start[later], windows.span[later], windows.hits[later])
-            mean[i] = windows.counts[broken].sum() - windows.counts[later] @ missed
+            mean[i] -= windows.counts[later] @ missed
             variance[i] = windows.counts[later] @ np.maximum(missed * (1 - missed), 0)
         return mean, variance
 
