@@ -47,6 +47,7 @@ PAGES = {
     "tail": "tail chances.csv",
     "plan": "plan one.csv --spend 5000 --at 1000",
     "exposure": "exposure three.csv --price 0.002 --ban-after 3 --detect 0.5",
+    "trend": "trend weeks.csv --at 100",
     "card": "card three.csv --at 1,10,100",
 }
 
@@ -96,6 +97,7 @@ def write_inputs(folder):
         "hostile": counts(HOSTILE, 4).with_columns(
             behaviour=pl.Series(HOSTILE * 4), category=pl.lit(HOSTILE[1])
         ),
+        "weeks": counts([f"2026-03-{day:02}" for day in range(1, 29, 3)]).rename({"target": "date"}),
         "scored": scored,
         "stopped": scored.filter((pl.col("verdict").cum_sum() - pl.col("verdict")).over("behaviour") == 0),
         "pairs": pl.DataFrame(pairs, ["attacker", "target", "asr"], orient="row"),

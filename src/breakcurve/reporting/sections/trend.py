@@ -11,6 +11,7 @@ from breakcurve.reporting.document import Block, Chart, Detail, FinePrint, Fold,
 from breakcurve.reporting.labels import short_labels
 from breakcurve.reporting.plots import axes, colours
 from breakcurve.reporting.plots.model import Axis, Dots, Line, Mark, Panels, Plot
+from breakcurve.reporting.sections.about import about
 from breakcurve.reporting.sections.compare.changes import PARTLY_LUCK, few_notes, record
 from breakcurve.results.estimate import Estimate, Range
 from breakcurve.wording import counted, exact_percent, first_few, quoted_few
@@ -25,7 +26,8 @@ def blocks(trend: Trend) -> list[Block]:
         f"Each run is set against those since the last change, paired on behaviours. A steady history "
         f"raises any alert at most {exact_percent(1 - first.level)} of the time. A later run can move one."
     )
-    ending = [*few_notes(trend.warnings), FinePrint(method)]
+    abouts = [about(run.log) for history in trend.histories for run in history.runs]
+    ending = [*few_notes(trend.warnings), FinePrint(method), *abouts]
     title = Detail(lambda: [Heading("History", 1)])
     if len(trend.histories) == 1:
         return [title, *_answer(first, trend.order), *ending, *_details(first)]

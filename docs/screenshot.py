@@ -1,0 +1,29 @@
+"""Make images/page.png from the shipped example. Needs the `pages` extra, and chromium on the path."""
+
+import io
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+WIDTH, SHARPNESS, COLOURS = 880, 1.5, 128
+
+with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+    report = Path(folder) / "example.html"
+    subprocess.run(
+        [sys.executable, "-m", "breakcurve", "demo", "-o", report], check=True, capture_output=True
+    )
+    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    page = browser.new_page(viewport={"width": WIDTH, "height": 1200}, device_scale_factor=SHARPNESS)
+    page.goto(report.as_uri())
+    page.fill("#budget", "25")
+    page.locator("#budget").blur()
+    bottom = page.evaluate("document.querySelector('#live table').getBoundingClientRect().bottom")
+    picture = page.screenshot(clip={"x": 0, "y": 16, "width": WIDTH, "height": bottom - 10})
+
+smaller = Image.open(io.BytesIO(picture)).quantize(COLOURS, Image.Quantize.FASTOCTREE)
+smaller.save(Path(__file__).parent / "images" / "page.png", optimize=True)
