@@ -5,14 +5,19 @@ exactly. Working columns start with "#", which no column of a user's does.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from breakcurve.log import blocks
-from breakcurve.stats.arrays import Bools
+from breakcurve.stats.arrays import Bools, Ints
+
+Masks = NDArray[np.uint64]
 
 _UNMERGED = 1_200_000  # masks that may pile up before they are merged
+_UNPACKED = 100_000  # words at a time, since each takes eight times the room
 _ALL = np.uint64(2**64 - 1)
 
 
@@ -46,8 +51,8 @@ def pack(
         words.append(packed[["#id", "#key", "#bits", "#rows"]])
         if sum(map(len, words[1:])) > max(len(words[0]), _UNMERGED):  # shuffled rows pack only when merged
             names, words = [named(*names)], [merged(words)]
-    found = named(*names).drop("#texts")
-    if found["#id"].is_duplicated().any():  # a behaviour's rows differ in a label
+    found = blocks.without(named(*names) if len(names) > 1 else names[0], ["#texts"])
+    if found["#id"].n_unique() < len(found):  # a behaviour's rows differ in a label
         found = found.group_by("#id", *ids).agg(pl.col(name).max() for name in labels)
     return found, pl.concat(words)
 
@@ -78,8 +83,20 @@ def _by_run(names: pl.DataFrame, numbers: pl.Series, verdicts: pl.Series) -> pl.
     return pl.DataFrame([*(column.filter(is_first) for column in names), *masks])
 
 
-def by_word(masks: pl.DataFrame, order: pl.Series) -> pl.DataFrame:
-    """A row for each behaviour (by its place in `order`) and word, with a mask for each kind of verdict."""
+class Words(NamedTuple):
+    """An entry for each behaviour and word, in order, with a mask for each kind of verdict."""
+
+    place: Ints  # of the behaviour
+    first_attempt: Ints  # the number that the lowest bit stands for
+    rows: Ints  # that went into it
+    hit: Masks
+    judged: Masks
+    error: Masks  # no verdict, for either reason
+    unjudged: Masks
+
+
+def by_word(masks: pl.DataFrame, order: pl.Series) -> Words:
+    """Join the masks of each word. A behaviour's place is that of its id in `order`."""
     places = pl.col("#id").replace_strict(order, pl.int_range(len(order), dtype=pl.UInt32))
     place, key, bits, rows = map(pl.Series.to_numpy, masks.with_columns(places).sort("#id", "#key"))
     is_new = np.ones(len(key), bool)
@@ -88,16 +105,16 @@ def by_word(masks: pl.DataFrame, order: pl.Series) -> pl.DataFrame:
     verdict = key.astype(np.uint8) % 64
     masks_by_verdict = (np.where(verdict == code, bits, np.uint64(0)) for code in range(4))
     miss, hit, error, unjudged = (np.bitwise_or.reduceat(mask, starts) for mask in masks_by_verdict)
-    words = {"#place": place[starts], "#word": key[starts] // 64, "#rows": np.add.reduceat(rows, starts)}
-    verdicts = {"#hit": hit, "#judged": hit | miss, "#error": error | unjudged, "#unjudged": unjudged}
-    return pl.DataFrame(words | verdicts)
+    rows = np.add.reduceat(rows, starts, dtype=np.int64)
+    return Words(place[starts], key[starts] & -64, rows, hit, hit | miss, error | unjudged, unjudged)
 
 
-def unpack(words: pl.DataFrame) -> Bools:
+def unpack(words: Words) -> Bools:
     """Whether each judged attempt hit, in the order of the words."""
-    parts = [_bits(part["#hit"])[_bits(part["#judged"])] for part in words.iter_slices(100_000)]
+    stretches = (slice(start, start + _UNPACKED) for start in range(0, len(words.hit), _UNPACKED))
+    parts = [_bits(words.hit[stretch])[_bits(words.judged[stretch])] for stretch in stretches]
     return np.concatenate([np.empty(0, bool), *parts])
 
 
-def _bits(masks: pl.Series) -> Bools:
-    return np.unpackbits(masks.to_numpy().astype("<u8").view(np.uint8), bitorder="little").view(bool)
+def _bits(masks: Masks) -> Bools:
+    return np.unpackbits(masks.astype("<u8").view(np.uint8), bitorder="little").view(bool)

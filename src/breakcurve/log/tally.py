@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from breakcurve.errors import InputError
-from breakcurve.log.packing import by_word, pack, unpack
+from breakcurve.log.packing import Masks, by_word, pack, unpack
 from breakcurve.log.protocol import Declared
 from breakcurve.stats.arrays import Bools, Ints
 
@@ -45,31 +45,36 @@ def tally(rows: pl.LazyFrame, keys: Sequence[str]) -> Tally:
     if "verdict" not in columns:
         return _tally_counts(rows, ids, labels)
 
-    names, words = pack(rows, ids, labels, ruling(columns).cast(VERDICT))
-    assert names["#id"].is_unique().all(), "two behaviours share a 64-bit hash"
+    names, masks = pack(rows, ids, labels, ruling(columns).cast(VERDICT))
+    assert names["#id"].n_unique() == len(names), "two behaviours share a 64-bit hash"
     names = in_order(names, ids)
-    words, names = by_word(words, names["#id"]), names.drop("#id")
-    hit, judged, error = pl.col("#hit"), pl.col("#judged"), pl.col("#error")
-    copies = pl.col("#rows") - (judged | error).bitwise_count_ones()
-    repeated = words.filter(copies > 0)
-    if len(repeated):
-        rows = _each_attempt_once(rows, ids, names[repeated["#place"].unique()])
-    counts = words.group_by("#place", maintain_order=True).agg(
-        (pl.col("#word") * 64 + 63 - (judged | error).bitwise_leading_zeros()).max().alias("#last"),
-        ((pl.col("#word") == 0) & ((judged | error) % 2 == 1)).any().alias("#from_zero"),
-        attempts=judged.bitwise_count_ones().cast(pl.Int64).sum(),
-        hits=hit.bitwise_count_ones().cast(pl.Int64).sum(),
-        errors=(error & ~judged).bitwise_count_ones().cast(pl.Int64).sum(),
-        unjudged=(pl.col("#unjudged") & ~judged).bitwise_count_ones().cast(pl.Int64).sum(),
-    )
-    table = names.hstack(counts.drop("#place"))
-    numbers = pl.col("#last") + (
-        pl.col("#from_zero").any().over(keys or pl.lit(0)) if table["#from_zero"].any() else 0
-    )
-    skipped = table.select((numbers - pl.col("attempts") - pl.col("errors")).alias(SKIPPED)).to_series()
-    table = table.drop("#last", "#from_zero").hstack([skipped] if (skipped > 0).any() else [])
-    repeats = repeated.select(copies.sum()).item()
-    return Tally(table, unpack(words), rows, repeats)
+    words = by_word(masks, names.drop_in_place("#id"))
+    del masks
+    made = words.judged | words.error
+    copies = words.rows - np.bitwise_count(made)
+    if copies.any():
+        rows = _each_attempt_once(rows, ids, names[np.unique(words.place[copies > 0])])
+
+    # Each behaviour's first and last word.
+    firsts = np.searchsorted(words.place, np.arange(len(names)))
+    lasts = np.searchsorted(words.place, np.arange(len(names)), side="right") - 1
+
+    def count(name: str, bits: Masks) -> pl.Series:
+        return pl.Series(name, np.add.reduceat(np.bitwise_count(bits), firsts, dtype=np.int64))
+
+    attempts, errors = count("attempts", words.judged), count("errors", words.error & ~words.judged)
+    unjudged = count("unjudged", words.unjudged & ~words.judged)
+    table = names.hstack([attempts, count("hits", words.hit), errors, unjudged])
+
+    highest = words.first_attempt[lasts] + 63 - pl.Series(made[lasts]).bitwise_leading_zeros().to_numpy()
+    skipped = highest - attempts.to_numpy() - errors.to_numpy()
+    from_zero = (words.first_attempt[firsts] == 0) & (made[firsts] % 2 == 1)
+    if from_zero.any():
+        in_group = pl.col("#from_zero").any().over(keys or pl.lit(0))
+        skipped += names.hstack([pl.Series("#from_zero", from_zero)]).select(in_group).to_series().to_numpy()
+    if (skipped > 0).any():
+        table = table.hstack([pl.Series(SKIPPED, skipped)])
+    return Tally(table, unpack(words), rows, int(copies.sum()))
 
 
 def hit_counts(outcomes: Bools, attempts: Ints) -> Ints:
