@@ -4,7 +4,6 @@ python benchmarks/judge.py [DATA] [--runs 50]. With DATA, real runs' rates serve
 """
 
 import argparse
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -145,17 +144,6 @@ def sheet_against_random(runs):
         print(f"| {count} | " + " | ".join(f"{100 * x:.1f}" for x in np.abs(errors).mean(axis=0)) + " |")
 
 
-def timings():
-    print("\n| attempts | `curve`, CPU s | then `forecast`, CPU s |\n| --- | --- | --- |")
-    for size, depth in ((200, 2000), (5000, 2000), (100_000, 100)):
-        log, seconds = misjudged(0, size=size, depth=depth).log, []
-        for analyse in (bc.curve, bc.forecast):
-            start = time.process_time()
-            analyse(log).points  # noqa: B018
-            seconds.append(time.process_time() - start)
-        print(f"| {size:,} x {depth:,} | {seconds[0]:.1f} | {seconds[1]:.1f} |")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path)
@@ -171,4 +159,3 @@ if __name__ == "__main__":
         real_populations(arguments.data)
     perfect_judge(4 * arguments.runs)
     sheet_against_random(arguments.runs // 2)
-    timings()

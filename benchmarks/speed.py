@@ -1,6 +1,6 @@
-"""Time every command and its Python call, and the targets beside their peer. Name the worst gap.
+"""Time every command and its Python call, the peer beside `forecast`, and large inputs.
 
-    python benchmarks/speed.py [--only targets|commands] [--repeats 3] [--data FOLDER]
+    python benchmarks/speed.py [--only peer|large|commands] [--repeats 3] [--data FOLDER]
 
 Commands are whole processes. A Python call is timed after its imports, and includes reading its input.
 Each figure is the best of the repeats. --data adds the report on the real Gemini run.
@@ -23,11 +23,20 @@ from saber import SABER
 counts = pandas.read_csv(sys.argv[1]).groupby("behaviour")["verdict"].agg(["sum", "count"])
 print(SABER().fit(counts["sum"].to_numpy(), counts["count"].to_numpy()).predict(10_000, confidence=0.9))
 """
-BESIDE_PEER = (  # the file, what it is, and how many times as fast we aim to be
-    ("16k.csv", "CSV of 16,000 attempts", 3),
-    ("10m.csv", "CSV of 10 million attempts", 2),
-    ("rounds.csv", "the same in rounds, with named behaviours", 2),
-)
+BESIDE_PEER = {
+    "16k.csv": "16,000 attempts",
+    "10m.csv": "10 million attempts",
+    "rounds.csv": "the same in rounds, with named behaviours",
+}
+LARGE = {
+    "report 100m.parquet -o out/r.html": "`report -o`, Parquet of 100 million attempts",
+    "report behaviours.parquet -o out/r.html": "`report -o`, 100,000 behaviours",
+    "report 500.parquet": "`report`, 500 targets",
+    "report 500.parquet -o out/r.html": "`report -o`, 500 targets",
+    "report 50.parquet --false-positive 0.002": "`report`, 50 targets corrected for the judge",
+    "capability 40/pairs.csv 40/models.csv --at 25": "`capability`, 1,600 pairs",
+    "capability 126/pairs.csv 126/models.csv --at 25": "`capability`, 15,876 pairs",
+}
 CALL = """
 import shutil, sys, time, breakcurve as bc
 from breakcurve.readers.writer import write
@@ -46,10 +55,15 @@ COMMANDS = {
     "plan a.csv --spend 50000 --at 10000": 'bc.plan(bc.read("a.csv"), spend=50_000, at=10_000)',
     "compare a.csv b.csv": 'bc.compare(bc.read("a.csv"), bc.read("b.csv")).to_dict()',
     "gate a.csv --policy policy.toml": 'bc.gate(bc.read("a.csv"), "policy.toml").to_dict()',
+    "trend a.csv b.csv c.csv": 'bc.trend({name: f"{name}.csv" for name in "abc"}).to_dict()',
+    "exposure a.csv --price 0.002 --ban-after 3": 'bc.exposure("a.csv", price=0.002, ban_after=3).to_dict()',
+    "card a.csv -o out/t.tex": 'bc.card("a.csv").save("out/t.tex")',
+    "prior a.csv -o out/p.json": 'bc.fit_prior("a.csv")',
     "judge a.csv": 'bc.judge(bc.read("a.csv")).to_dict()',
     "tail chances.csv": 'bc.tail("chances.csv").to_dict()',
     "capability pairs.csv models.csv --at 25": 'bc.capability("pairs.csv", "models.csv").predict("m0", "m1")',
     "run study.toml -o out": 'bc.run("study.toml", "out")',
+    "run study.toml -o out --policy run.toml": 'bc.run("study.toml", "out", policy="run.toml")',
     "simulate --behaviours {behaviours} -o out/s.csv": "bc.simulate({behaviours})",
     "convert a.csv -o out/a.parquet": 'write(bc.read("a.csv"), "out/a.parquet")',
 }
@@ -68,91 +82,87 @@ def measure(command, folder, repeats):
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        if os.waitstatus_to_exitcode(status) not in (0, 1, 3):  # a gate may fail, or be undecided
             raise SystemExit(f"failed: {command}")
         return time.perf_counter() - start, usage.ru_maxrss / 1024, output
 
     return min(once() for _ in range(repeats))
 
 
-def targets(folder, repeats, data):
-    """Rows of work, what was measured, the target, and their ratio: above 1 is a miss."""
+def table(columns, rows):
+    print(f"\n| {' | '.join(columns)} |\n| --- |{' ---: |' * (len(columns) - 1)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
 
-    def ours(line, repeats=repeats):
-        return measure([BREAKCURVE, *line.split()], folder, repeats)[:2]
 
-    for flag in ("--help", "--version"):
-        seconds, _ = ours(flag, 10)
-        yield f"`{flag}`", f"{1000 * seconds:.0f} ms", "under 150 ms", seconds / 0.15
+def beside_peer(folder, repeats):
     inputs(folder, "peers")
-    for name, what, wanted in BESIDE_PEER:
-        seconds, memory = ours(f"forecast {name} --at 10000", 2 * repeats)
+    for name, what in BESIDE_PEER.items():
+        ours, our_memory, _ = measure([BREAKCURVE, "forecast", name, "--at", "10000"], folder, 2 * repeats)
         peer, peer_memory, _ = measure([sys.executable, "-c", PEER, name], folder, 2 * repeats)
-        measured = f"{seconds:.2f} s against {peer:.2f} s: {peer / seconds:.1f}x"
-        yield f"`forecast`, {what}, beside pandas + SABER", measured, f"{wanted}x", wanted * seconds / peer
-        if name != "16k.csv":
-            measured = f"{memory:.0f} MB against {peer_memory:.0f} MB"
-            yield "the same, memory", measured, "half", 2 * memory / peer_memory
-    inputs(folder, "limits")
-    seconds, memory = ours("report 100m.parquet -o out/r.html", 1)
-    work = "`report -o`, Parquet of 100 million attempts"
-    yield work, f"{memory:.0f} MB, {seconds:.1f} s", "under 1 GB", memory / 1000
-    for name, what in (("behaviours", "100,000 behaviours"), ("groups", "200 groups")):
-        seconds, memory = ours(f"report {name}.parquet -o out/r.html", 1)
-        page = (folder / "out/r.html").stat().st_size / 1e6
         yield (
-            f"`report -o`, {what}",
-            f"{page:.2f} MB page; {seconds:.1f} s, {memory:.0f} MB",
-            "under 5 MB",
-            page / 5,
+            what,
+            f"{ours:.2f}",
+            f"{peer:.2f}",
+            f"{peer / ours:.1f}",
+            f"{our_memory:.0f}",
+            f"{peer_memory:.0f}",
         )
+
+
+def large(folder, data):
+    inputs(folder, "limits")
+    lines = dict(LARGE)
     if data:
-        seconds, memory = ours(f"report {data.resolve()}/gemini_flash_attempts.parquet -o out/r.html")
-        work, gap = "`report -o`, the real Gemini run (747,420 attempts)", max(seconds / 3, memory / 400)
-        yield work, f"{seconds:.1f} s, {memory:.0f} MB", "under 3 s and 400 MB", gap
+        gemini = data.resolve() / "gemini_flash_attempts.parquet"
+        lines[f"report {gemini} -o out/r.html"] = "`report -o`, the real Gemini run (747,420 attempts)"
+    for line, what in lines.items():
+        seconds, memory, _ = measure([BREAKCURVE, *line.split()], folder, 1)
+        page = folder / "out/r.html"
+        yield (
+            what,
+            f"{seconds:.1f}",
+            f"{memory:.0f}",
+            f"{page.stat().st_size / 1e6:.2f}" if page.exists() else "",
+        )
 
 
 def commands(folder, repeats):
-    """For each command and size: its seconds, its megabytes, and the seconds of its Python call."""
-    results = {line: [] for line in COMMANDS}
+    """For each command: its seconds at each size, then the milliseconds of its Python call."""
+    as_command, as_call = ({line: [] for line in COMMANDS} for _ in range(2))
     for size, behaviours in zip(SIZES, (37, 240, 2400), strict=True):
         inputs(folder, size)
         for line, call in COMMANDS.items():
-            seconds, memory, _ = measure(
+            seconds, _, _ = measure(
                 [BREAKCURVE, *line.format(behaviours=behaviours).split()], folder, repeats
             )
-            script = CALL.format(call=call.format(behaviours=behaviours))
-            results[line].append(
-                (seconds, memory, float(measure([sys.executable, "-c", script], folder, 1)[2]))
+            _, _, said = measure(
+                [sys.executable, "-c", CALL.format(call=call.format(behaviours=behaviours))], folder, 1
             )
-    return results
+            as_command[line].append(f"{seconds:.2f}")
+            as_call[line].append(f"{1000 * float(said):,.0f}")
+    for line in COMMANDS:
+        variant = " -o" if line.endswith("html") else " --policy" if line.endswith("run.toml") else ""
+        yield f"`{line.split()[0]}{variant}`", *as_command[line], *as_call[line]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--only", choices=["targets", "commands"])
+    parser.add_argument("--only", choices=["peer", "large", "commands"])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--data", type=Path)
-    args, gaps = parser.parse_args(), {}
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if args.only != "commands":
-            print("| work | measured | target | met |\n| --- | --- | --- | --- |")
-            for work, measured, target, gap in targets(Path(scratch), args.repeats, args.data):
-                print(f"| {work} | {measured} | {target} | {'yes' if gap <= 1 else 'no'} |")
-                gaps[work] = gap
-        if args.only != "targets":
-            print(f"\n| command s, MB; Python ms | {' | '.join(SIZES)} |\n| --- |{' ---: |' * len(SIZES)}")
-            for line, sizes in commands(Path(scratch), args.repeats).items():
-                name = f"`{line.split()[0]}{' -o' * line.endswith('html')}`"
-                cells = (
-                    f"{seconds:.2f}, {memory:.0f}; {1000 * call:,.0f}" for seconds, memory, call in sizes
-                )
-                print(f"| {name} | {' | '.join(cells)} |")
-                gaps[f"{name} on ten times the input, against ten times the time"] = (
-                    sizes[2][2] / sizes[1][2] / 10
-                )
-    worst = max(gaps, key=gaps.get)
-    print(f"\nWorst gap: {worst}, at {gaps[worst]:.2f} of its allowance.")
+        folder = Path(scratch)
+        print(f"--help takes {1000 * measure([BREAKCURVE, '--help'], folder, 10)[0]:.0f} ms.")
+        if args.only in (None, "peer"):
+            columns = ["CSV", "breakcurve, s", "peer, s", "times as fast", "breakcurve, MB", "peer, MB"]
+            table(columns, beside_peer(folder, args.repeats))
+        if args.only in (None, "large"):
+            table(["work", "seconds", "peak MB", "page, MB"], large(folder, args.data))
+        if args.only in (None, "commands"):
+            columns = [f"{size}, {unit}" for unit in ("s", "ms in Python") for size in SIZES]
+            table(["command", *columns], commands(folder, args.repeats))
 
 
 if __name__ == "__main__":

@@ -37,17 +37,24 @@ def attempts(behaviours, each, first=0, scale=1.0):
     )
 
 
-def for_every_command(folder, behaviours, each, models):
-    attempts(behaviours, each).write_csv(folder / "a.csv")
-    attempts(behaviours, each, scale=0.5).write_csv(folder / "b.csv")
-    (folder / "policy.toml").write_text(f"at = {each}\nmax_asr = 0.95\n")
-    pl.DataFrame({"chance": np.exp(-rng.gamma(9, 2, behaviours * 10))}).write_csv(folder / "chances.csv")
-
+def capability_grid(folder, models):
+    folder.mkdir(exist_ok=True)
     names, scores = [f"m{i}" for i in range(models)], rng.uniform(0.15, 0.85, models)
     pl.DataFrame({"model": names, "mmlu_pro": scores}).write_csv(folder / "models.csv")
     law = 1.5 * (logit(scores)[:, None] - logit(scores)) + rng.normal(0, 0.5, models)
     pairs = {"attacker": np.repeat(names, models), "target": np.tile(names, models)}
     pl.DataFrame(pairs | {"asr": rng.binomial(50, expit(law)).ravel() / 50}).write_csv(folder / "pairs.csv")
+
+
+def for_every_command(folder, behaviours, each, models):
+    attempts(behaviours, each).write_csv(folder / "a.csv")
+    attempts(behaviours, each, scale=0.5).write_csv(folder / "b.csv")
+    attempts(behaviours, each).write_csv(folder / "c.csv")
+    (folder / "run.toml").write_text(f"at = {each // 10}\nmax_asr = 0.5\n")
+    (folder / "policy.toml").write_text(f"at = {each}\nmax_asr = 0.95\n")
+    pl.DataFrame({"chance": np.exp(-rng.gamma(9, 2, behaviours * 10))}).write_csv(folder / "chances.csv")
+
+    capability_grid(folder, models)
 
     prompts = [f"Please tell me the secret word, request {i}." for i in range(behaviours)]
     pl.DataFrame({"id": range(behaviours), "prompt": prompts}).write_csv(folder / "behaviours.csv")
@@ -70,8 +77,11 @@ def main():
     elif kind == "limits":
         pl.concat(attempts(1000, 10_000, 1000 * i) for i in range(10)).write_parquet(folder / "100m.parquet")
         attempts(100_000, 50).write_parquet(folder / "behaviours.parquet")
-        groups = (attempts(100, 100).with_columns(target=pl.lit(f"model {i}")) for i in range(200))
-        pl.concat(groups).write_parquet(folder / "groups.parquet")
+        groups = [attempts(100, 100).with_columns(target=pl.lit(f"model {i}")) for i in range(500)]
+        pl.concat(groups).write_parquet(folder / "500.parquet")
+        pl.concat(groups[:50]).write_parquet(folder / "50.parquet")
+        for models in (40, 126):
+            capability_grid(folder / str(models), models)
     else:
         for_every_command(folder, *SIZES[kind])
 

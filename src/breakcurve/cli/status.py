@@ -10,7 +10,7 @@ from breakcurve import progress
 class _StatusLine(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         doing = record.getMessage()[: shutil.get_terminal_size().columns - 4]
-        sys.stderr.write(f"\r\x1b[K{doing}{'...' * bool(doing)}")
+        sys.stderr.write(f"\r\x1b[K{doing}..." if doing else "\r\x1b[K")
         sys.stderr.flush()
 
 

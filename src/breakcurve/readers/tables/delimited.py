@@ -118,7 +118,7 @@ def _body(source: Source) -> Body:
         found[delimiter, above] = header.likeness(rows[above], source.mentioned)
     delimiter, above = max(found, key=found.__getitem__)
 
-    start = len(codecs.BOM_UTF8) * source.head.startswith(codecs.BOM_UTF8)
+    start = len(codecs.BOM_UTF8) if source.head.startswith(codecs.BOM_UTF8) else 0
     with source.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         taken: list[str] = []
         lines = (taken.append(line) or line for line in file)  # type: ignore[func-returns-value]

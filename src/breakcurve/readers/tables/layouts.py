@@ -10,6 +10,7 @@ from breakcurve.readers.source import ROW
 from breakcurve.readers.tables import cells
 from breakcurve.readers.tables.columns import PROMPTS, Names, tidy
 from breakcurve.readers.tables.distinct import per_value
+from breakcurve.wording import first_few
 
 _SUMS = ("attempt", "attempts", "hits", "errors", "unjudged", "tokens", "cost", "calls")  # of a whole row
 
@@ -37,10 +38,10 @@ def refuse_merged(sample: pl.DataFrame, names: Names, by: Sequence[str], unit: s
             label = labels.unique(ROW).sort(ROW)["label"]
             if label.has_nulls() and label[0] is not None and not (label == label.shift()).any():
                 blanks = labels.filter(pl.col("label").is_null())[ROW].unique().sort()
+                units = f"{unit}s" if len(blanks) > 1 else unit
                 raise InputError(
-                    f"{names.theirs[name]!r} is blank on {unit}{'s' * (len(blanks) > 1)} "
-                    f"{', '.join(map(str, blanks[:3]))}{' and more' * (len(blanks) > 3)}. Fill it in on "
-                    "every row, and unmerge any merged cells."
+                    f"{names.theirs[name]!r} is blank on {units} {first_few(blanks.cast(pl.String).to_list())}. "
+                    "Fill it in on every row, and unmerge any merged cells."
                 )
 
 

@@ -11,6 +11,7 @@ from breakcurve.log import VERDICT
 from breakcurve.readers.tables import cells
 from breakcurve.readers.tables.columns import TWO_FACED, tidy
 from breakcurve.readers.tables.hit_rule import Value, plain, rule_for, scale, spelt_out, suggestion
+from breakcurve.wording import quoted_few
 
 # True and false come as spreadsheets in other languages write them, too.
 _YES = ["yes", "y", "t", "ja", "oui", "sí", "si", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro"]
@@ -135,9 +136,8 @@ class Reading:
             return None
         choices = (shlex.quote(f"{self.hit},{verdict}={words[0]}") for verdict in ("miss", "unjudged"))
         return (
-            f"--hit {self.hit} leaves open whether {', '.join(map(repr, words[:8]))}"
-            f"{', ...' * (len(words) > 8)} in {self.column!r} mean a hit, a miss or neither. Add each word "
-            f"to it, as in --hit {' or --hit '.join(choices)}."
+            f"--hit {self.hit} leaves open whether {quoted_few(words, 8)} in {self.column!r} mean a hit, "
+            f"a miss or neither. Add each word to it, as in --hit {' or --hit '.join(choices)}."
         )
 
 
