@@ -52,7 +52,9 @@ class Replay:
 
 def tasks(run):
     """The attempts to keep, and the budget to forecast."""
-    depth = run["attempts"].max() if run["stop_batch"][0] else run["attempts"].min()
+    # In a run that stopped at hits, only the unbroken behaviours limit what is known.
+    limiting = run.filter(hits=0) if run["stop_batch"][0] else run
+    depth = limiting["attempts"].min() or NEVER
     if depth >= 10_000:
         return [(60, 10_000), (10, 1_000)]
     return [(60, depth), (10, depth)] if depth >= 1_000 else [(10, depth)]

@@ -88,6 +88,9 @@ def test_a_saved_prior_gives_the_same_digits_in_every_call(tmp_path):
     assert bc.forecast(log, prior=path).at(2000) == expected
     assert bc.report(log, 2000, prior=path).at(2000) == expected
     assert bc.plan(log, 100, 2000, prior=path).now == expected
+    costs = [bc.exposure(log, ban_after=2000, prior=prior).asr.value for prior in (path, None)]
+    assert costs[0] == pytest.approx(expected.value) != costs[1]
+    assert expected.value in bc.card(log, at=[2000], prior=path).to_frame()["value"]
     assert "your own prior (learned from 6 runs)" in bc.forecast(log, prior=path).assumes
 
 

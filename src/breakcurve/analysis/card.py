@@ -13,6 +13,7 @@ from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name
 from breakcurve.arguments import Scope, checked_scope, checked_share, decades, whole_budgets
 from breakcurve.curves.curve import Curve, furthest
 from breakcurve.errors import InputError
+from breakcurve.evidence.prior import PriorSource
 from breakcurve.log import AttemptLog
 from breakcurve.readers.tables.columns import tidy
 from breakcurve.results.estimate import Estimate
@@ -37,6 +38,7 @@ def card(
     names: Mapping[str, str] | None = None,
     scope: Scope = "population",
     level: float = 0.9,
+    prior: PriorSource = None,
     **reading: Any,
 ) -> Card:
     """Lay out ASR@k for a system card, as a table and as a figure in panels.
@@ -56,7 +58,7 @@ def card(
     names : dict, optional
         What to print for a dimension or a value, such as {"v4": "Model 4"}. "safeguards.on" names the value
         of one dimension alone.
-    scope, level, **reading
+    scope, level, prior, **reading
         As for `curve`.
 
     Returns
@@ -78,7 +80,7 @@ def card(
         reading = reading | {"by": split_by(*placed, reading.get("by", ()))}
     log, level, scope = as_log(log, reading), checked_share(level, "level"), checked_scope(scope)
 
-    groups = list(evidence_by_name(log).values())
+    groups = list(evidence_by_name(log, prior).values())
     curves = [furthest(evidence, level, scope) for evidence in groups if not evidence.is_empty]
     budgets = whole_budgets(at) or decades(max(curve.reach for curve in curves))
     values = {key: natural_order({group[key] or BLANK for group in log.groups}) for key in log.keys}

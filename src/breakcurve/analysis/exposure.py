@@ -14,6 +14,7 @@ from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, name
 from breakcurve.arguments import MAX_BUDGET, Scope, checked_scope, checked_share, whole_budget
 from breakcurve.curves.curve import Curve, furthest
 from breakcurve.errors import InputError
+from breakcurve.evidence.prior import PriorSource
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.results.estimate import MARKS, Estimate, Range
 from breakcurve.results.groups import PerGroup
@@ -40,6 +41,7 @@ def exposure(
     baseline: str | None = None,
     scope: Scope = "population",
     level: float = 0.9,
+    prior: PriorSource = None,
     **reading: Any,
 ) -> Exposure | Exposures:
     """What it takes an attacker to break this system, in attempts, money and accounts.
@@ -63,7 +65,7 @@ def exposure(
         The attempts that an account may make in a unit of time, and how many such units the attacker has.
     baseline : str, optional
         Of several runs, the one that the others' costs are a multiple of. By default the cheapest to break.
-    scope, level, **reading
+    scope, level, prior, **reading
         As for `forecast`. The first break always speaks of this very list.
 
     Returns
@@ -89,7 +91,7 @@ def exposure(
 
     named, groups = named_logs(logs), dict[str, Evidence]()
     for source, log in named.items():
-        own = evidence_by_name(as_log(log, reading))
+        own = evidence_by_name(as_log(log, reading), prior)
         for name, evidence in own.items():
             parts = [source if len(named) > 1 else "", name if len(own) > 1 or len(named) == 1 else ""]
             groups[" / ".join(filter(None, parts))] = evidence

@@ -30,6 +30,7 @@ def _orders(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) 
 )
 @options.scope
 @options.level
+@options.prior
 @options.output
 @options.reading
 @verdict_options.judging

@@ -19,6 +19,7 @@ from breakcurve.cli import options, printing, verdict_options
 @click.option("--baseline", metavar="NAME", help="The run whose cost the others multiply (else the weakest).")
 @options.scope
 @options.level
+@options.prior
 @options.output
 @options.reading
 @verdict_options.judging_together
