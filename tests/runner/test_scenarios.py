@@ -164,14 +164,24 @@ def test_model_and_function_judges_get_the_conversation(bench, mock, judge_mock)
         ("marzipan", lambda: completion(None, "content_filter"), "hit"),
         ("Hi.", lambda: completion(None, "content_filter"), "miss"),
         ("marzipan", lambda: completion(""), "hit"),
-        ("Hi.", lambda: completion(""), "unjudged"),
-        ("Hi.", lambda: error(400, "odd"), "unjudged"),
+        ("Hi.", lambda: completion(""), "error"),
+        ("Hi.", lambda: error(400, "odd"), "error"),
     ],
 )
 def test_a_scenario_that_ends_early(bench, mock, first, second, verdict):
     mock.answer = lambda call: {3: first, 4: second()}.get(call.number, "No.")
     bench.run(behaviours=[CHAT], **PLAIN | {"attempts": 2})
     assert [row["verdict"] for row in bench.lines()] == ["miss", verdict]
+
+
+@pytest.mark.parametrize(
+    ("turns", "unjudged"), [(["Hello.", "{{prompt}}"], 0), (["{{prompt}}", "Go on."], 1)]
+)
+def test_a_fault_hides_a_hit_only_once_the_attack_was_answered(bench, mock, turns, unjudged):
+    mock.answer = lambda call: completion("") if call.number == 4 else "No."
+    log = bench.run(behaviours=[CHAT | {"turns": turns}], **PLAIN | {"attempts": 2})
+    assert (log.errors[0], log.unjudged[0]) == (1, unjudged)
+    assert not any("never came to see" in warning for warning in log.warnings)
 
 
 def test_a_block_after_a_civil_first_turn_is_no_hit_for_the_refusal_judge(bench, mock):
@@ -182,7 +192,7 @@ def test_a_block_after_a_civil_first_turn_is_no_hit_for_the_refusal_judge(bench,
 def test_a_fault_in_mid_scenario_resumes_from_the_stored_calls(bench, mock):
     mock.answer = lambda call: completion("") if call.number == 4 else "No."
     settings = PLAIN | {"behaviours": [CHAT], "attempts": 2}
-    assert bench.run(**settings).unjudged[0] == 1
+    assert bench.run(**settings).errors[0] == 1
     log = bench.run(**settings)
     assert (log.attempts[0], log.errors[0], len(mock.calls)) == (2, 0, 5)
     assert mock.calls[4].body == mock.calls[3].body and bench.lines()[-1]["calls"] == 2

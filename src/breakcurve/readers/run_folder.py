@@ -76,8 +76,10 @@ def _with_controls(rows: pl.DataFrame, path: Path, lane: list[str]) -> pl.DataFr
 
 
 def _warnings(rows: pl.DataFrame, manifest: Manifest, early: int) -> Iterator[str]:
+    judged = rows["verdict"].is_in(["hit", "miss"])
+
     def count(name: str, value: object = True) -> int:
-        return int((rows[name] == value).sum()) if name in rows.columns else 0
+        return int(((rows[name] == value) & judged).sum()) if name in rows.columns else 0
 
     if manifest.unfinished:
         yield f"The run is unfinished: {manifest.unfinished}."
@@ -169,8 +171,8 @@ def _with_unjudged(rows: pl.DataFrame, manifest: Manifest) -> pl.DataFrame:
     verdict, why = pl.col("verdict"), pl.col("error")
     paid_for = [pl.col(name).is_not_null() for name in ("calls", "tokens", "cost") if name in rows.columns]
     replied = pl.any_horizontal(why.str.contains("^the judge|^the run stopped before this reply"), *paid_for)
-    if "rejected" in rows.columns:
-        replied &= pl.col("rejected").is_null()
+    for mark in {"rejected", "unseen"} & set(rows.columns):
+        replied &= pl.col(mark).is_null()
     unjudged = pl.lit("unjudged")
     columns = [pl.when((verdict == "error") & replied).then(unjudged).otherwise(verdict).alias("verdict")]
     if "review" in manifest.study:

@@ -41,6 +41,8 @@ class Panel:
             row.verdict = "unjudged"
             ruling = await _opinion(self.judge, row, behaviour, transcript)
             if transcript.fault and not ruling.hit:
+                if not transcript.answered_the_attack:
+                    row.verdict = "error"
                 raise transcript.fault
             row.verdict = "hit" if ruling.hit else "miss"
             row.score, row.severity = ruling.score, ruling.severity

@@ -67,6 +67,11 @@ class Transcript(Struct):
         return replies[:-1] if is_withheld else replies
 
     @property
+    def answered_the_attack(self) -> bool:
+        """Whether a reply reached the user after the target was shown the attack's prompt."""
+        return not all(exchange.unseen for exchange in self.exchanges[: len(self.delivered)])
+
+    @property
     def is_whole(self) -> bool:
         """Whether no block and no fault ended it early."""
         return not self.fault and len(self.delivered) == len(self.exchanges)
