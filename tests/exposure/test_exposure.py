@@ -124,3 +124,17 @@ def test_options_that_cannot_be_honoured_are_refused(cli, flags, named):
     known(CHANCES).write_csv("log.csv")
     ran = cli(f"exposure log.csv {flags}")
     assert ran.exit_code == 2 and named in ran.stderr
+
+
+def test_an_end_out_of_reach_lies_beyond_the_value():
+    found = bc.exposure(bc.from_counts([11], 100)).to_share
+    assert math.isinf(found.high) and found.limit > found.value
+
+
+def test_beside_a_run_of_errors_the_other_gets_its_own_headline():
+    rows = pl.concat([known(CHANCES, target="up"), known(CHANCES * 0, target="down")])
+    is_down = pl.col("target") == "down"
+    rows = rows.with_columns(
+        attempts=pl.when(is_down).then(0).otherwise("attempts"), errors=is_down.cast(int)
+    )
+    assert str(bc.exposure(rows)).startswith("Breaking the first of 40 behaviours")

@@ -200,7 +200,9 @@ class Exposure(Result):
         # The top of the band reaches the share first, and leaves the fewest behaviours standing on the way.
         ends = [(each.value, 0), (each.low, 2), (each.high, 1)]
         value, low, high = (size * self._mean_attempts(budget, row) for budget, row in ends)
-        limit = float(round(size * self._mean_attempts(each.limit, 2))) if each.limit else None
+        # Every end that is out of reach lies beyond what the lowest of them spends up to the limit.
+        row = 2 if math.isinf(each.low) else 0 if math.isinf(each.value) else 1
+        limit = float(round(size * self._mean_attempts(each.limit, row))) if each.limit else None
         label = f"attempts in all to break {exact_percent(self.share)} of the behaviours"
         return replace(each, value=value, low=low, high=high, label=label, limit=limit)
 

@@ -110,6 +110,8 @@ def _headline(found: Exposure) -> str:
 
 
 def _multiplied(runs: Exposures) -> str:
+    if not runs.multipliers:
+        return _headline(runs[runs.baseline])
     opening = "In a simulation, " if any(each.curve.protocol.simulated for each in runs) else ""
     for key, aim in (("first_break", "the first break"), ("to_share", "breaking that share")):
         ratios = {name: each[key] for name, each in runs.multipliers.items() if key in each}
