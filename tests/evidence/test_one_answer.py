@@ -139,6 +139,12 @@ def test_every_command_gives_it_again_after_convert(kind, cli):
 
 
 @pytest.mark.parametrize("kind", LOGS)
+def test_a_logs_frame_gives_it_again(kind):
+    log, answer = log_and_answer(kind)
+    assert ends(bc.curve(log.to_frame()).at(N)).expected == answer
+
+
+@pytest.mark.parametrize("kind", LOGS)
 def test_a_difference_is_that_of_the_two_curves(kind):
     log, _ = log_and_answer(kind)
     expected = bc.curve(log).at(N).value - bc.curve(OTHER).at(N).value

@@ -67,8 +67,9 @@ class AttemptLog:
         )
 
     def to_frame(self) -> pl.DataFrame:
-        """The rows, with our column names."""
-        return self.rows.collect()
+        """The rows, with our column names. Each declared fact, such as a judge's error rate, is a column."""
+        facts = {name: pl.lit(fact) for name, fact in self.declared.items()}
+        return self.rows.with_columns(**facts).collect()
 
     def declaring(self, **facts: Any) -> AttemptLog:
         """The log with other protocol facts: values, expressions over the group columns, or None for none."""
