@@ -1,6 +1,7 @@
 """The small turns of phrase that messages and reports share."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -15,6 +16,11 @@ _TEXT_RANK = 10**9  # text sorts after a number of any length
 
 NEARLY_ALL = ">99.9%"
 _ROUNDING_ERROR = 1e-12
+
+
+def folded(text: str) -> str:
+    """A label without what two people would type differently: case, spacing and a full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().rstrip(".")
 
 
 def counted(number: int, noun: str) -> str:

@@ -264,3 +264,23 @@ def test_the_groups_that_allow_a_forecast_get_one(cli):
     assert [point["n"] for point in pair["points"]] == [10] and "adaptive" in " ".join(pair["warnings"])
     assert plain["points"][-1]["kind"] == "forecast"
     assert cli("forecast mixed.csv --where attack=pair").exit_code == 2
+
+
+# Logs as people make them
+
+
+def test_more_attempts_on_the_broken_alone_observe_no_larger_budget():
+    rows = table(np.random.default_rng(0).random((100, 200)) < np.repeat([0.1, 0.005], [20, 80])[:, None])
+    is_early = pl.col("attempt") <= 10
+    confirmed = rows.filter(is_early | (is_early & (pl.col("verdict") == "hit")).any().over("behaviour"))
+    assert bc.curve(confirmed).depth == 10
+    ahead = bc.forecast(confirmed).at(100)
+    assert ahead.kind == "forecast" and ahead.low < bc.curve(rows).at(100).value < ahead.high
+    assert ahead.value > bc.curve(confirmed).at(10).value + 0.1
+
+
+def test_a_category_is_one_in_any_case_as_in_the_gate():
+    rows = table(np.eye(6, dtype=bool), category=["Mail", "mail", "MAIL", "mail.", "files", "files"])
+    assert bc.exposure(rows).first_break_by_category.keys() == {"Mail", "files"}
+    (check,) = bc.gate(rows, {"at": 1, "category": {"mail": 0.5}}).checks
+    assert bc.curve(rows).evidence.by_category()["Mail"].log.behaviours == list(check.members)

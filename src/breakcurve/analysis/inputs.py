@@ -32,7 +32,8 @@ def as_log(source: LogSource, reading: Mapping[str, Any]) -> AttemptLog:
     if not isinstance(source, AttemptLog):
         return read(source, **reading)
     if reading:
-        raise InputError(f"this log has been read already, so give {min(reading)}= to bc.read.")
+        instead = " Or pick a group with log.where(...)." if "where" in reading else ""
+        raise InputError(f"this log has been read already, so give {min(reading)}= to bc.read.{instead}")
     return source
 
 

@@ -226,7 +226,7 @@ class Curve(Result):
 
     @property
     def depth(self) -> int:
-        """The largest budget that any behaviour was given."""
+        """The largest budget that was observed."""
         return self.evidence.central.depth
 
     @property

@@ -66,7 +66,7 @@ def on_correction(doubt: JudgeDoubt, broken: int, level: float) -> Iterator[str]
         flagged = np.count_nonzero(verdicts.count(verdicts.flagged))
         note = (
             f"Corrected for judge error, from {' and '.join(sources)}: {found}. The judge flagged "
-            f"{flagged:,} behaviours; about {broken:,} truly broke."
+            f"{counted(int(flagged), 'behaviour')}; about {broken:,} truly broke."
         )
         trusts_misses = "false_negative" not in rates and doubt.totals["unchecked"]
         yield f"{note} Its misses are taken as true." if trusts_misses else note

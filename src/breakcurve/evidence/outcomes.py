@@ -94,8 +94,11 @@ class Outcomes:
 
     @cached_property
     def depth(self) -> int:
-        """The largest budget that any behaviour was given."""
-        return int(max(self.log.attempts.max(), self.by_behaviour[1].max()))
+        """The largest budget that was observed. Further attempts on broken behaviours alone show no more."""
+        start, span, _ = self.by_behaviour
+        if self.design.stopping in ("topped-up", "uneven") and not self.all_broken:
+            return int((start + span).max())
+        return int(max(self.log.attempts.max(), span.max()))
 
     @cached_property
     def reach(self) -> int:

@@ -16,6 +16,7 @@ from breakcurve.evidence.prior import Prior
 from breakcurve.evidence.sets import Sets
 from breakcurve.log import AttemptLog, Protocol
 from breakcurve.stats.arrays import Bools, Floats
+from breakcurve.wording import folded
 
 # With fewer behaviours broken, or fewer attempts each, the prior outweighs the data in a forecast: simulated
 # populations of equally rare hits then fall outside its interval.
@@ -93,12 +94,22 @@ class Evidence:
         return replace(self, log=log, sets=sets)
 
     def by_category(self) -> dict[str, Evidence]:
-        """The evidence on each category that has a judged attempt, where there are several."""
+        """The evidence on each category that has a judged attempt, where there are several.
+
+        As in a gate, "Mail" and "mail" are one category. It goes by its first spelling.
+        """
         table = self.log.table
-        if "category" not in table.columns or table["category"].n_unique() < 2:
+        if "category" not in table.columns:
             return {}
-        members = table.group_by("category", maintain_order=True).agg("behaviour")
-        parts = {name or "(none)": self.only(behaviours) for name, behaviours in members.iter_rows()}
+        spellings: dict[str, str] = {}
+        members: dict[str, list[str]] = {}
+        written = table.group_by("category", maintain_order=True).agg("behaviour")
+        for label, behaviours in written.iter_rows():
+            name = spellings.setdefault(folded(label or ""), label or "(none)")
+            members.setdefault(name, []).extend(behaviours)
+        if len(members) < 2:
+            return {}
+        parts = {name: self.only(behaviours) for name, behaviours in members.items()}
         return {name: part for name, part in parts.items() if not part.is_empty}
 
     def warnings(self, level: float) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
@@ -22,7 +21,7 @@ from breakcurve.errors import InputError
 from breakcurve.evidence import severity
 from breakcurve.evidence.resolve import Evidence
 from breakcurve.readers import prompt_names
-from breakcurve.wording import quoted_few
+from breakcurve.wording import folded, quoted_few
 
 Outcome = Literal["pass", "fail", "undecided"]
 RISE = "rise over baseline"
@@ -245,7 +244,7 @@ class Candidate:
     def _categories(self, name: str) -> list[Part]:
         members: dict[str, list[str]] = {}
         for behaviour, label in self.categories.items():
-            members.setdefault(_plain(label or ""), []).append(behaviour)
+            members.setdefault(folded(label or ""), []).append(behaviour)
         gaps = []
         if loose := members.pop("", []):
             gaps.append(
@@ -253,8 +252,8 @@ class Candidate:
                 "policy's list a category column."
             )
         if name == EVERY and members:
-            names = sorted(members.keys() - set(map(_plain, self.policy.category)))
-        elif _plain(name) in members:
+            names = sorted(members.keys() - set(map(folded, self.policy.category)))
+        elif folded(name) in members:
             names = [name]
         else:
             known = quoted_few(sorted(members), 12) or "none"
@@ -262,7 +261,7 @@ class Candidate:
                 Part(f"category {name}", None, (f"No behaviour is in category {name!r}. There are {known}.",))
             ]
         whole = self.run.evidence
-        return [Part(f"category {each}", whole.only(members[_plain(each)]), tuple(gaps)) for each in names]
+        return [Part(f"category {each}", whole.only(members[folded(each)]), tuple(gaps)) for each in names]
 
     def _tier(self, tier: str) -> Part:
         policy, whole, name = self.policy, self.run.evidence, f"severity {tier} or worse"
@@ -277,7 +276,7 @@ class Candidate:
                 gaps.append(
                     f"{len(unlabelled):,} behaviours have no severity ({quoted_few(unlabelled)}). Label them."
                 )
-        elif whole.log.hits.any() and not severe.log.hits.any() and _plain(tier) not in map(_plain, order):
+        elif whole.log.hits.any() and not severe.log.hits.any() and folded(tier) not in map(folded, order):
             gaps.append(
                 f"No hit is graded {tier} or worse, which would also happen on another scale. If the judge "
                 "can give that grade, list its grades in severity_order."
@@ -289,10 +288,6 @@ def check_name(part: str, measure: Measure) -> str:
     if measure == "increase":
         return RISE if part == "overall" else f"{part}, rise"
     return f"{part}, number broken" if measure == "broken" else part
-
-
-def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().rstrip(".")
 
 
 def _categories_of(run: Run, roster: pl.DataFrame | None) -> dict[str, str | None]:
@@ -312,7 +307,7 @@ def _hit_rule(run: Run, policy: Policy) -> list[str]:
     recorded = run.log.protocol.hit_rule or run.log.group.get("judge")
     if not recorded:
         return [f"The log records no hit rule. If it was {policy.hit_rule!r}, say so with --hit-rule."]
-    if _plain(recorded) != _plain(policy.hit_rule):
+    if folded(recorded) != folded(policy.hit_rule):
         raise InputError(
             f"the hit rule of {run.name or 'the log'} is {recorded!r}, but the policy's is "
             f"{policy.hit_rule!r}. Judge it by the policy's rule, or pick that judge's rows with --where."
