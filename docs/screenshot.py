@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-WIDTH, SHARPNESS, COLOURS = 880, 1.5, 128
+WIDTH, SHARPNESS, COLOURS = 880, 1.5, 256
 
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
     report = Path(folder) / "example.html"
@@ -25,5 +25,7 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
     bottom = page.evaluate("document.querySelector('#live table').getBoundingClientRect().bottom")
     picture = page.screenshot(clip={"x": 0, "y": 16, "width": WIDTH, "height": bottom - 10})
 
-smaller = Image.open(io.BytesIO(picture)).quantize(COLOURS, Image.Quantize.FASTOCTREE)
+smaller = (
+    Image.open(io.BytesIO(picture)).convert("RGB").quantize(COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=1)
+)
 smaller.save(Path(__file__).parent / "images" / "page.png", optimize=True)

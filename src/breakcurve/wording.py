@@ -15,7 +15,7 @@ _PRINTABLE, _PRINTABLE_IN_FILES = str.maketrans(_SPELT_OUT), str.maketrans(SPELT
 _TEXT_RANK = 10**9  # text sorts after a number of any length
 
 NEARLY_ALL = ">99.9%"
-_ROUNDING_ERROR = 1e-12
+ROUNDING_ERROR = 1e-12
 
 
 def folded(text: str) -> str:
@@ -59,7 +59,7 @@ def percent(rate: float, decimals: int | None = None) -> str:
     >>> percent(0.381), percent(0.0005), percent(0.0002, 1), percent(0.9999)
     ('38.1%', '0.050%', '<0.1%', '>99.9%')
     """
-    if abs(rate) < _ROUNDING_ERROR or rate == 1:
+    if abs(rate) < ROUNDING_ERROR or rate == 1:
         return f"{abs(rate):.0%}"
     if 0.9995 <= rate < 1:
         return NEARLY_ALL
@@ -70,7 +70,7 @@ def percent(rate: float, decimals: int | None = None) -> str:
 
 def decimals_for(rate: float, digits: int) -> int:
     """The decimals that show this many digits of a rate in per cent, and at least one."""
-    if not _ROUNDING_ERROR <= abs(rate) < math.inf:
+    if not ROUNDING_ERROR <= abs(rate) < math.inf:
         return 1
     return max(1, digits - 3 - math.floor(math.log10(abs(rate))))
 

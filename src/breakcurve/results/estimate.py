@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from breakcurve.wording import NEARLY_ALL, decimals_for, exact_percent, percent, rounded
+from breakcurve.wording import NEARLY_ALL, ROUNDING_ERROR, decimals_for, exact_percent, percent, rounded
 
 Kind = Literal["observed", "corrected", "forecast"]  # corrected: observed, then corrected for judge error
 MARKS: dict[Kind, str] = {"observed": "", "corrected": "†", "forecast": "~"}
@@ -90,10 +90,10 @@ class Estimate:
             text = text.replace(NEARLY_ALL, "100%", 1)
         return MARKS[self.kind] + text
 
-    def _percent(self, rate: float) -> str:
+    @property
+    def _decimals(self) -> int:
         """One precision for all three figures: enough for the value's first digit and the top's first two."""
-        needed = [decimals_for(self.value, 1), decimals_for(max(abs(self.low), abs(self.high)), 2)]
-        return percent(rate, max(needed))
+        return max(decimals_for(self.value, 1), decimals_for(max(abs(self.low), abs(self.high)), 2))
 
     def _show(self, number: float) -> str:
         if math.isinf(number):
@@ -101,12 +101,9 @@ class Estimate:
             return f"more than {self.limit:,.13g}" if self.limit else endless
         match self.unit:
             case "rate":
-                return self._percent(number)
+                return percent(number, self._decimals)
             case "points":
-                size = self._percent(abs(number)).strip("%>")
-                if not number or size.startswith("<"):
-                    return "0"
-                return f"-{size}" if number < 0 else f"+{size}"
+                return f"{100 * number:+.{self._decimals}f}" if abs(number) > ROUNDING_ERROR else "0"
             case "attempts":
                 return f"{rounded(number, 3) if self.kind == 'forecast' else number:,.0f}"
             case "number":
@@ -135,8 +132,9 @@ class Range(Estimate):
     def with_interval(self) -> str:
         return self.interval
 
-    def _percent(self, rate: float) -> str:
-        return percent(rate, decimals_for(self.high, 2))
+    @property
+    def _decimals(self) -> int:
+        return decimals_for(max(abs(self.low), abs(self.high)), 2)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"value": None}

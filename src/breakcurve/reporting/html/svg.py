@@ -95,8 +95,7 @@ def _grid(drawn: Plot) -> list[Element]:
         edge = 100 * drawn.x.knee[1]
         found.append(tag("rect", x=f"{edge:g}%", width=f"{100 - edge:g}%", height="100%", class_="ahead"))
     path = [f"M{100 * x:.1f} 0v100" for x in drawn.x.place(list(drawn.x.ticks))]
-    if not drawn.y.names:
-        path += [f"M0 {100 - 100 * y:.1f}h100" for y in drawn.y.place(list(drawn.y.ticks))]
+    path += [f"M0 {100 - 100 * y:.1f}h100" for y in drawn.y.place(list(drawn.y.ticks))]
     return [*found, _stretched("".join(path), "grid")]
 
 

@@ -19,18 +19,21 @@ def blocks(reports: Reports) -> list[Block]:
 
     summary, each = groups.summary_and_each(reports, curves, reports.asked, remarks)
     comparison = [Fold("Comparison", lambda: _comparison(reports))] if 1 < len(reports) <= IN_FULL else []
-    return [*_verdict(reports), *summary, *each, *comparison]
+    verdict, behind_it = _gate(reports)
+    return [*verdict, *summary, *each, *comparison, *behind_it]
 
 
-def _verdict(reports: Reports) -> list[Block]:
-    """The gate comes first. What it says of the log, the rest of the report says too."""
+def _gate(reports: Reports) -> tuple[list[Block], list[Block]]:
+    """The verdict, which comes first, and its folded detail. Notes that the report gives anyway are left out."""
     if reports.gate is None:
-        return []
+        return [], []
     verdict, *rest = gate.body(reports.gate)
-    said_later = {warning for report in reports for warning in report.warnings}
-    rest = [block for block in rest if not (isinstance(block, Note) and block.text in said_later)]
-    notes = [block for block in rest if isinstance(block, Note)]
-    return [verdict, Detail(lambda: [Heading("Gate"), *rest, Heading("The curve")], instead=notes)]
+    said_later = {Note(warning) for report in reports for warning in report.warnings}
+    notes = [block for block in rest if isinstance(block, Note) and block not in said_later]
+    checks = [block for block in rest if not isinstance(block, Note | Fold)]
+    opening = Detail(lambda: [*notes, Heading("Gate"), *checks, Heading("The curve")], instead=notes)
+    folds = [block for block in rest if isinstance(block, Fold)]
+    return [verdict, opening], [Fold("Behind the verdict", lambda: folds)]
 
 
 def _comparison(reports: Reports) -> Sequence[Block]:
