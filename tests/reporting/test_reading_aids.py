@@ -152,3 +152,16 @@ def test_a_page_loads_no_library_that_takes_as_long_as_the_report(tmp_path):
         "print({'matplotlib', 'scipy.optimize', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_a_merged_note_quotes_the_run_with_the_most_errors():
+    rows = runs(3).to_frame().with_columns(errors=pl.when(target="run-0").then(9).otherwise("errors"))
+    assert "run-0: 360 of 1,160 attempts were errors" in repr(bc.curve(rows))
+
+
+def test_one_thin_run_does_not_take_the_others_forecasts_from_the_table():
+    report = bc.report(runs(12).to_frame().filter(pl.col("target").is_in(["run-0", "run-10", "run-11"])))
+    (table,) = (
+        block for block in document.in_brief(document.blocks(report)) if isinstance(block, document.Table)
+    )
+    assert [row[-1][0] for row in table.rows] == ["~", "~", "n"]  # the last is "not run"

@@ -14,6 +14,7 @@ from breakcurve.results.groups import PerGroup
 from breakcurve.wording import first_few
 
 ON_SCREEN = 20  # of more runs than this, the terminal lists only the `IN_FULL` weakest
+ON_PAGE = 1_000  # runs; more would take a page past 2 MB
 STRESS = "This is a stress measure on an adversarial list, not the rate at which ordinary use meets harm."
 
 
@@ -37,7 +38,7 @@ def summary_and_each(
     unjudged = _unjudged(groups.unjudged)
     if len(groups) == 1:
         first, *rest = document.blocks(next(iter(groups)))
-        return [first, *([FinePrint(STRESS)] if curves else []), *rest, *unjudged], []
+        return [first, *unjudged, *([FinePrint(STRESS)] if curves else []), *rest], []
     if not curves:
         parts = [[Heading(name), *document.blocks(result)] for name, result in groups.results.items()]
         return unjudged, [block for part in parts for block in part]
@@ -52,16 +53,18 @@ def summary_and_each(
             warnings[name] = curves[name].evidence.warnings(curves[name].level)
         return [*notes.merged(warnings, of_file), *unjudged, *remarks(listed)]
 
+    def cut(listed: Sequence[str]) -> list[Block]:
+        text = f"These are the {len(listed):,} weakest of {len(groups):,} runs. --json has them all."
+        return [Text(text)] if len(listed) < len(groups) else []
+
     def in_full() -> list[Block]:
+        listed = overview.ranked[:ON_PAGE]
+        shown = overview if len(listed) == len(groups) else Overview({n: curves[n] for n in listed}, asked)
         abouts = [about(curves[name].log) for name in overview.ranked]
-        return [overview.live(), FinePrint(STRESS), *caveats(overview.ranked), *abouts]
+        return [*cut(listed), shown.live(), *caveats(listed), FinePrint(STRESS), *abouts]
 
     listed = overview.ranked if len(groups) <= ON_SCREEN else overview.ranked[:IN_FULL]
-    brief = [overview.lead, overview.table(listed), *caveats(listed)]
-    if len(listed) < len(groups):
-        brief.append(
-            Text(f"These are the {len(listed)} weakest of {len(groups):,} runs. --json has them all.")
-        )
+    brief = [overview.lead, overview.table(listed), *cut(listed), *caveats(listed)]
     return [Detail(in_full, instead=brief)], _each(groups, overview)
 
 

@@ -1,5 +1,6 @@
 """Several curves side by side, weakest first."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -47,8 +48,9 @@ class Overview:
 
     @cached_property
     def columns(self) -> list[int]:
-        """The budgets asked for and, while there is room, others that every run lists."""
-        listed = sorted(set.intersection(*(set(curve.budgets) for curve in self.curves.values())))
+        """The budgets asked for and, while there is room, others that half the runs list."""
+        listings = Counter(n for curve in self.curves.values() for n in curve.budgets)
+        listed = sorted(n for n, runs in listings.items() if 2 * runs >= len(self.curves))
         by_interest = dict.fromkeys([*self.asked, self.n, *listed[-1:], *listed])
         return sorted(list(by_interest)[: max(COLUMNS, len({*self.asked, self.n}))])
 

@@ -24,7 +24,7 @@ def blocks(reports: Reports) -> list[Block]:
 
 
 def _gate(reports: Reports) -> tuple[list[Block], list[Block]]:
-    """The verdict, which comes first, and its folded detail. Notes that the report gives anyway are left out."""
+    """The verdict, which comes first, and its folded detail. Notes that follow anyway are left out."""
     if reports.gate is None:
         return [], []
     verdict, *rest = gate.body(reports.gate)
