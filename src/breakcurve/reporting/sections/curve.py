@@ -160,7 +160,7 @@ def _row(point: Estimate, bounds: Mapping[int, Estimate]) -> list[str]:
     value = "range only" if isinstance(point, Range) else point.marked_text
     row = [f"{point.n:,}", value, point.interval, point.kind]
     if bounds:
-        row.append(bounds[point.n].interval if point.n in bounds else "")
+        row.append(bounds[point.n].interval if point.n and point.n in bounds else "")
     return row
 
 
