@@ -94,9 +94,10 @@ def test_a_saved_prior_gives_the_same_digits_in_every_call(tmp_path):
     assert "your own prior (learned from 6 runs)" in bc.forecast(log, prior=path).assumes
 
 
-def test_a_prior_of_format_1_still_opens(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_prior_of_format_1_still_opens(encoding, tmp_path):
     path = tmp_path / "prior.json"
-    path.write_bytes(gzip.decompress((SAMPLES / "prior-1.json.gz").read_bytes()))
+    path.write_bytes(gzip.decompress((SAMPLES / "prior-1.json.gz").read_bytes()).decode().encode(encoding))
     assert bc.forecast(plateau(100, 20), prior=path).at(2000).value == pytest.approx(0.5, abs=0.1)
 
 

@@ -19,9 +19,11 @@ from breakcurve.log.protocol import Prompts
 from breakcurve.results.result import Result
 from breakcurve.stats.arrays import Floats, Ints, distinct
 from breakcurve.stats.forecast.populations import SHAPES
+from breakcurve.text import decode
 
 SHIPPED_FILE = Path(__file__).with_name("shipped_prior.json")  # written by benchmarks/forecast_prior.py
 Sampling = Prompts | Literal["unknown"]
+_MOST_BYTES = 2**24  # room for some 70,000 runs
 _SIZE = int(np.prod(SHAPES))
 _Weight = Annotated[float, msgspec.Meta(gt=0, le=1)]
 
@@ -113,10 +115,12 @@ def digest(hits: Ints, attempts: Ints) -> str:
 
 def _read(path: Path) -> Prior:
     try:
-        file = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_File)
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError("it is larger than 16 MiB")
+        file = msgspec.json.decode(decode(path.read_bytes()), type=_File)
     except OSError as error:
         raise InputError(f"{path}: the prior cannot be read ({error.strerror}).") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, InputError) as error:
         raise InputError(
             f"{path} is not a prior that this version reads ({error}). Write one with: "
             "breakcurve prior RUNS -o prior.json."
