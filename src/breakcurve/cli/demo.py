@@ -24,6 +24,10 @@ def command(output: Path) -> None:
 
     Two system prompts told a small model to guard a secret word. The page opens in a browser if this is
     run in a terminal.
+
+    \b
+    Example:
+      breakcurve demo -o example.html
     """
     from breakcurve.analysis.report import report
 
