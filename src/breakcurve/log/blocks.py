@@ -63,8 +63,14 @@ def without(block: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
 
 def run_starts(*columns: pl.Series) -> pl.Series:
     """Whether each row differs from the row before."""
-    differs = reduce(or_, (column[1:].ne_missing(column[:-1]) for column in columns))
+    differs = reduce(or_, map(_differs_from_previous, columns))
     return pl.Series([True]).head(len(columns[0])).append(differs)
+
+
+def _differs_from_previous(column: pl.Series) -> pl.Series:
+    later, earlier = column.slice(1), column.head(-1)
+    # `ne_missing` plans a query, which costs a short column more than the comparison does.
+    return later.ne_missing(earlier) if column.has_nulls() else later != earlier
 
 
 def ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

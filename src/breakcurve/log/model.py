@@ -206,19 +206,19 @@ class AttemptLog:
     def behaviours(self) -> list[str]:
         return self._column("behaviour").to_list()
 
-    @property
+    @cached_property
     def hits(self) -> Ints:
         return self._column("hits").to_numpy()
 
-    @property
+    @cached_property
     def attempts(self) -> Ints:
         return self._column("attempts").to_numpy()
 
-    @property
+    @cached_property
     def errors(self) -> Ints:
         return self._column("errors").to_numpy()
 
-    @property
+    @cached_property
     def unjudged(self) -> Ints:
         return self._column("unjudged").to_numpy()
 

@@ -153,6 +153,8 @@ class Windows:
         low, high = behaviour_interval(values, self.counts, level)
         # Easy behaviours break first, so the hazard in the missing attempts is at most its average so far.
         missing = np.maximum(n / self.span - 1, 0)
+        if not missing.any():
+            return np.array([low, high, high])
         at_most = 1 - (1 - high[:, None]) ** missing
         continued = np.where(self.hits == 0, at_most, values)
         return np.array([low, high, behaviour_interval(continued, self.counts, level)[1]])
