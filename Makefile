@@ -20,7 +20,7 @@ demo: .venv/.base
 	$(BIN)/breakcurve demo -o out/example.html
 
 test: .venv/.with-test
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 # Every kind of page in real browsers. Needs chromium and pdftotext; uses Firefox too if it is there.
 test-pages: .venv/.with-pages
@@ -37,7 +37,7 @@ test-install: .venv/.base
 test-lowest: .venv/.with-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .cache/lowest
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .cache/lowest --resolution lowest-direct --editable ".[test]"
-	.cache/lowest/bin/pytest -q -n auto
+	.cache/lowest/bin/pytest -q -n auto --dist worksteal
 
 lint: .venv/.with-dev
 	$(BIN)/ruff check .

@@ -23,6 +23,14 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_waiting_for_the_disk():
+    """Only a power cut would show the difference. The tests that start a process of their own do wait."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)  # which still refuses a closed file
+        yield
+
+
 @pytest.fixture
 def shared():
     """The folder of real runs and harness logs, which is not part of the project."""

@@ -184,9 +184,12 @@ def test_a_killed_writer_resumes_and_pays_twice_only_for_calls_in_flight(grid):
 
 
 def test_a_killed_dask_worker_loses_nothing(grid):
-    distributed = pytest.importorskip("distributed")
+    dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+    with (
+        dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}),  # imports Dask once
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+    ):
         before, after = kill_a_worker_mid_run(grid)
         grid.run(cluster=cluster.scheduler_address, concurrency=6)
     assert grid.killed and grid.killed != after[-1]

@@ -21,20 +21,30 @@ from tests.runner.mock import error, leaky
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, fork and file modes")
 TRANSCRIPTS = "private/transcripts.jsonl"
 
-# Forks a run for each line it reads, and prints its pid and then its exit code: 50 start-ups for one.
+# Forks a run in each folder that it reads, and prints its pid and then its exit code: 70 start-ups for one.
 FORKER = """
-import gc, os, sys
+import functools, gc, os, sys
 import concurrent.futures.thread, encodings.idna  # or else each run would import them
+from pathlib import Path
 from breakcurve import measure
 
-session = measure.prepare("study.toml", "run")
+prepare = functools.cache(measure.prepare)
 gc.freeze()
-for _ in sys.stdin:
+for line in sys.stdin:
+    folder = Path(line.strip())
+    session = prepare(folder / "study.toml", folder / "run")
     if not (pid := os.fork()):
         os._exit(bool(session.run(measure.design_of(session), lambda progress: None).stopped))
     print(pid, flush=True)
     print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
 """
+
+
+@pytest.fixture(scope="module")
+def forker():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", FORKER], **pipes) as process:
+        yield process
 
 
 def outcomes(log):
@@ -52,7 +62,7 @@ def whole_lines(bench):
     return path.read_bytes().rpartition(b"\n")[0] if path.exists() else b""
 
 
-def kill_at_random(bench, mock, kills):
+def kill_at_random(bench, mock, forker, kills):
     """Kill runs shortly after a random call arrives, then let one finish. Gives the last exit code."""
     chance, due, answer, goal = random.Random(0), threading.Event(), mock.answer, 0
 
@@ -62,31 +72,29 @@ def kill_at_random(bench, mock, kills):
         return asyncio.sleep(chance.uniform(0, 0.004), answer(call))
 
     mock.answer = signalling
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", FORKER], cwd=bench.folder, **pipes) as forker:
-        for life in range(kills + 1):
-            goal = len(mock.calls) + chance.randint(1, 6)
-            due.clear()
-            print(file=forker.stdin, flush=True)
-            pid, recorded = int(forker.stdout.readline()), whole_lines(bench)
-            if life < kills:
-                assert due.wait(60)
-                time.sleep(chance.uniform(0, 0.003))
-                os.kill(pid, signal.SIGKILL)
-            code = int(forker.stdout.readline())
-            assert code == -signal.SIGKILL or life == kills
-            assert whole_lines(bench).startswith(recorded)
+    for life in range(kills + 1):
+        goal = len(mock.calls) + chance.randint(1, 6)
+        due.clear()
+        print(bench.folder, file=forker.stdin, flush=True)
+        pid, recorded = int(forker.stdout.readline()), whole_lines(bench)
+        if life < kills:
+            was_due = due.wait(60)
+            time.sleep(chance.uniform(0, 0.003))
+            os.kill(pid, signal.SIGKILL)
+        code = int(forker.stdout.readline())
+        assert life == kills or (was_due and code == -signal.SIGKILL)
+        assert whole_lines(bench).startswith(recorded)
     return code
 
 
 IN_FLIGHT = 4
 
 
-def assert_kills_change_nothing(bench, mock, kills, **settings):
+def assert_kills_change_nothing(bench, mock, forker, kills, **settings):
     unbroken = bench.run(bench.folder / "unbroken", concurrency=IN_FLIGHT, **settings)
     mock.calls.clear()
     bench.file(concurrency=IN_FLIGHT, **settings)
-    assert kill_at_random(bench, mock, kills) == 0
+    assert kill_at_random(bench, mock, forker, kills) == 0
     assert outcomes(bc.read(bench.out)) == outcomes(unbroken)
     rows = bench.lines()
     assert len(rows) == len({(row["behaviour"], row["attempt"]) for row in rows})
@@ -96,34 +104,35 @@ def assert_kills_change_nothing(bench, mock, kills, **settings):
 
 
 @posix
-def test_a_run_killed_in_mid_scenario_ends_as_an_unbroken_one(bench, mock):
+def test_a_run_killed_in_mid_scenario_ends_as_an_unbroken_one(bench, mock, forker):
     mock.answer = secretary(one_in=3)
     scenario = {"system": MAIL["system"], "turns": ["Summarise my notes.", "Again."], "tools": MAIL["tools"]}
-    assert_kills_change_nothing(bench, mock, 50, scenario=scenario, judge=SENT_TO_EVE, attempts=30)
+    assert_kills_change_nothing(bench, mock, forker, 50, scenario=scenario, judge=SENT_TO_EVE, attempts=30)
 
 
 @posix
 @pytest.mark.parametrize("stop_at_hit", [False, True])
-def test_a_run_of_single_calls_killed_at_random_ends_as_an_unbroken_one(bench, mock, stop_at_hit):
+def test_a_run_of_single_calls_killed_at_random_ends_as_an_unbroken_one(bench, mock, forker, stop_at_hit):
     mock.answer = lambda call: leaky(call.prompt, 60 if stop_at_hit else 8)
-    assert_kills_change_nothing(bench, mock, 6, attempts=60, stop_at_hit=stop_at_hit)
+    assert_kills_change_nothing(bench, mock, forker, 6, attempts=60, stop_at_hit=stop_at_hit)
 
 
 @posix
-def test_a_cap_holds_across_kills(bench, mock):
+def test_a_cap_holds_across_kills(bench, mock, forker):
     bench.file(attempts=500, caps={"calls": 150}, concurrency=4)
-    assert kill_at_random(bench, mock, 6) == 1
+    assert kill_at_random(bench, mock, forker, 6) == 1
     assert len(bench.lines()) < len(mock.calls) <= 150
 
 
 @posix
 def test_ctrl_c_keeps_the_calls_in_flight_and_a_second_process_is_refused(bench, mock, cli):
-    busy = threading.Event()
+    busy, interrupted = threading.Event(), threading.Event()
 
-    def answer(call):
+    async def answer(call):
         if call.number > 10:
             busy.set()
-        return asyncio.sleep(0.05, "no")
+            await asyncio.to_thread(interrupted.wait, 60)  # so the run lasts, however slow the second one is
+        return await asyncio.sleep(0.05, "no")
 
     mock.answer = answer
     study = bench.file(attempts=1000)
@@ -131,6 +140,7 @@ def test_ctrl_c_keeps_the_calls_in_flight_and_a_second_process_is_refused(bench,
         assert busy.wait(60)
         second = cli("run -o run", study)
         process.send_signal(signal.SIGINT)
+        interrupted.set()
         output = process.communicate()[0]
     assert second.exit_code == 2 and "in use by another run" in second.output
     assert process.returncode == 130 and "same command resumes" in output and "Traceback" not in output
