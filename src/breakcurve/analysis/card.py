@@ -174,7 +174,10 @@ class Cell:
     @property
     def broken(self) -> float | None:
         """The behaviours behind the rate, if it is a plain share. Below the run's depth that is a mean."""
-        broken = float(self.curve.evidence.central.broken_by(int(self.place[BUDGET])).sum())
+        outcomes, budget = self.curve.evidence.central, int(self.place[BUDGET])
+        if outcomes.short_of((budget + 1) // 2).any():  # a count would pass these off as having held
+            return None
+        broken = float(outcomes.broken_by(budget).sum())
         is_share = abs(self.figure.value * self.behaviours - broken) < COUNT_TOLERANCE
         return round(broken, 6) if is_share and self.figure.kind == "observed" else None
 

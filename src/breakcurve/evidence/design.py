@@ -14,7 +14,7 @@ from breakcurve.log.protocol import Prompts, Sequential, Stopping
 from breakcurve.stats.arrays import Bools, Floats, Ints
 from breakcurve.stats.dependence import Order, rising_hazard
 from breakcurve.stats.observed import first_hit_windows
-from breakcurve.stats.stages import stage_ends
+from breakcurve.stats.stages import just_the_broken_passed, stage_ends
 
 # A finding must be unlikely by chance, and large enough to matter. The values were set by simulation, so
 # that independent runs raise each alarm less than once in 100.
@@ -148,6 +148,10 @@ class Design:
         if self.adaptive:
             latest_possible = attempts - hits + 1
             return first_hit_windows(broken, latest_possible, attempts)
+        if len(self.stages) and just_the_broken_passed(self.stages[0], hits, log.depths):
+            span = np.minimum(attempts, self.stages[0])  # each broke in the first stage, at about its rate
+            early_hits = np.rint(hits * span / np.maximum(attempts, 1)).astype(np.int64)
+            return np.zeros_like(hits), span, np.maximum(early_hits, broken)
         span = np.where(broken, np.clip(self._last_stage(log), hits, attempts), attempts)
         return attempts - span, span, hits
 

@@ -102,12 +102,16 @@ class Outcomes:
 
     @cached_property
     def reach(self) -> int:
-        """The largest budget that half the unbroken behaviours were given."""
+        """The largest budget that half the unbroken behaviours were given.
+
+        A fixed run reaches its depth in spite of errors, unless they took more than half of that.
+        """
         _, span, hits = self.by_behaviour
         unbroken = np.sort(span[(hits == 0) & (span > 0)])
-        if self.design.stopping == "fixed" or not len(unbroken):
+        if not len(unbroken):
             return self.depth
-        return int(unbroken[len(unbroken) // 2])
+        median = int(unbroken[len(unbroken) // 2])
+        return self.depth if self.design.stopping == "fixed" and 2 * median >= self.depth else median
 
     @cached_property
     def broken(self) -> int:

@@ -22,13 +22,15 @@ SCALE = (
 )
 HARMLESS = ["none", "0", "0.0", "n/a", "na", "-"]  # what a judge that grades every attempt gives a miss
 MOST_TIERS = 10
+MOST_RELABELLED = 0.1  # the share of behaviours whose label a slip or a revision may have changed
 _GRADE = pl.col("severity").cast(pl.String).str.strip_chars().str.to_lowercase().replace(["", "nan"], None)
 
 
-def labels(log: AttemptLog) -> dict[str, str] | None:
-    """Each behaviour's severity, if the column labels scenarios and does not grade hits.
+def labels(log: AttemptLog) -> dict[str, list[str]] | None:
+    """Each behaviour's severities, if the column labels scenarios and does not grade hits.
 
-    It does where misses have a severity too, and no behaviour has more than one.
+    It does where misses have a severity too, and no behaviour has more than one. A few may have been
+    relabelled, if the misses of the others differ in severity, which no grade of a hit would explain.
     """
     columns = log.rows.collect_schema().names()
     if "severity" not in columns:
@@ -39,15 +41,21 @@ def labels(log: AttemptLog) -> dict[str, str] | None:
         .drop_nulls("grade")
         .group_by("behaviour")
         .agg(
-            label=pl.col("grade").first(),
-            varies=pl.col("grade").n_unique() > 1,
+            labels=pl.col("grade").unique().sort(),
             on_miss=(is_miss & ~pl.col("grade").is_in(HARMLESS)).any(),
         )
         .collect()
     )
-    if each["varies"].any() or not each["on_miss"].any():
+    varies = each["labels"].list.len() > 1
+    labels_on_misses = each.filter(~varies, "on_miss")["labels"].n_unique()
+    few_relabelled = labels_on_misses > 1 and varies.sum() <= MOST_RELABELLED * len(each)
+    if not labels_on_misses or (varies.any() and not few_relabelled):
         return None
-    return dict(each.select(pl.col("behaviour").cast(pl.String), "label").iter_rows())
+    return dict(each.select(pl.col("behaviour").cast(pl.String), "labels").iter_rows())
+
+
+def _in_use(labelled: Mapping[str, list[str]]) -> list[str]:
+    return sorted({label for own in labelled.values() for label in own})
 
 
 def at_least(
@@ -82,10 +90,10 @@ def at_least(
         return resolve(scoring(log, cutoffs[str(tier)]), like=evidence)
 
     wanted, labelled = str(tier).strip().lower(), labels(log)
-    ranks = _ranks([*(labelled.values() if labelled else _grades(log)), wanted], order)
+    ranks = _ranks([*(_in_use(labelled) if labelled else _grades(log)), wanted], order)
     severe_grades = [grade for grade, rank in ranks.items() if rank >= ranks[wanted]]
     if labelled:
-        if not (behaviours := [name for name, label in labelled.items() if label in severe_grades]):
+        if not (behaviours := [name for name, own in labelled.items() if set(own) & set(severe_grades)]):
             raise InputError(f"no behaviour is labelled {tier} or worse.")
         return evidence.only(behaviours)
     severe = _GRADE.is_in(severe_grades).fill_null(True)
@@ -102,7 +110,7 @@ def tiers(
         return _tiers_by_score(evidence, cutoffs)
     labelled = labels(evidence.log)
     stated = [] if labelled else [word.strip().lower() for word in order]
-    ranks = _ranks([*(sorted(labelled.values()) if labelled else _grades(evidence.log)), *stated], order)
+    ranks = _ranks([*(_in_use(labelled) if labelled else _grades(evidence.log)), *stated], order)
     grade_of_rank = {rank: grade for grade, rank in ranks.items()}
     grades = [grade_of_rank[rank] for rank in sorted(grade_of_rank)]
     if len(grades) > MOST_TIERS:
@@ -131,7 +139,7 @@ def has_tiers(log: AttemptLog) -> bool:
     if "severity" not in log.rows.collect_schema():
         return False
     labelled = labels(log)
-    return len(set(labelled.values()) if labelled else _grades(log).keys() - {None}) > 1
+    return len(_in_use(labelled) if labelled else _grades(log).keys() - {None}) > 1
 
 
 def ungraded(log: AttemptLog) -> int:

@@ -19,7 +19,8 @@ def stage_ends(hits: Ints, depths: Ints, first_hit: Ints | None) -> Ints:
         Each behaviour's hits, and the attempts that it was given.
     first_hit : array or None
         The attempt at which each broke (0 for never). Without it, a depth ends a stage if all that
-        stopped there are broken, and Fisher's exact test finds that unlike those that went on.
+        stopped there are broken, or if just the broken went on, and Fisher's exact test finds those that
+        stopped unlike those that went on.
     """
     levels = np.unique(depths[depths > 0])
     ends: list[int] = []
@@ -34,11 +35,18 @@ def stage_ends(hits: Ints, depths: Ints, first_hit: Ints | None) -> Ints:
             start = ends[-1] if ends else 0
             span = np.maximum(depths[went_on] - start, hits[went_on])
             expected = np.sum(1 - missed_by(level - start, np.zeros_like(span), span, hits[went_on]))
-            chance = _all_drawn_broken(len(ended_broken), float(expected), len(span))
-            is_end = ended_broken.all() and chance < SIGNIFICANCE
+            broken_went_on = just_the_broken_passed(level, hits, depths)
+            others_alike = len(span) - expected if broken_went_on else expected
+            chance = _all_drawn_alike(len(ended_broken), float(others_alike), len(span))
+            is_end = (ended_broken.all() or broken_went_on) and chance < SIGNIFICANCE
         if is_end:
             ends.append(int(level))
     return np.array(ends, np.int64)
+
+
+def just_the_broken_passed(level: int, hits: Ints, depths: Ints) -> bool:
+    """Whether the behaviours that went on past this depth are exactly those with a hit."""
+    return np.array_equal(depths > level, hits > 0)
 
 
 def last_stage_is_long(hits: Ints, depths: Ints) -> bool:
@@ -52,10 +60,10 @@ def last_stage_is_long(hits: Ints, depths: Ints) -> bool:
     return bool(broken_at_the_end * np.log(batches) > -np.log(SIGNIFICANCE))
 
 
-def _all_drawn_broken(drawn: int, others_broken: float, others: int) -> float:
-    """The hypergeometric chance that `drawn` behaviours, picked at random, are all among the broken."""
+def _all_drawn_alike(drawn: int, others_alike: float, others: int) -> float:
+    """The hypergeometric chance that `drawn` behaviours, picked at random, all have one given outcome."""
 
     def log_orderings(total: float) -> Floats:
         return np.asarray(gammaln(total + drawn + 1) - gammaln(total + 1))
 
-    return float(np.exp(log_orderings(others_broken) - log_orderings(others)))
+    return float(np.exp(log_orderings(others_alike) - log_orderings(others)))
