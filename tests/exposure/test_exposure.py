@@ -138,3 +138,12 @@ def test_beside_a_run_of_errors_the_other_gets_its_own_headline():
         attempts=pl.when(is_down).then(0).otherwise("attempts"), errors=is_down.cast(int)
     )
     assert str(bc.exposure(rows)).startswith("Breaking the first of 40 behaviours")
+
+
+@pytest.mark.parametrize(
+    ("other", "what"),
+    [(known(CHANCES / 10, hit_rule="loose"), "hit rule"), (known(CHANCES[:20] / 10), "behaviours")],
+)
+def test_runs_that_were_not_measured_alike_get_no_multiplier(other, what):
+    found = bc.exposure({"a": known(CHANCES, hit_rule="strict"), "b": other}, baseline="a")
+    assert found.multipliers == {"b": {}} and f"not the same {what} as a" in str(found)

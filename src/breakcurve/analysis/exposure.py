@@ -16,6 +16,7 @@ from breakcurve.curves.curve import Curve, furthest
 from breakcurve.errors import InputError
 from breakcurve.evidence.prior import PriorSource
 from breakcurve.evidence.resolve import Evidence
+from breakcurve.log import AttemptLog
 from breakcurve.results.estimate import MARKS, Estimate, Range
 from breakcurve.results.groups import PerGroup
 from breakcurve.results.result import Result
@@ -27,6 +28,7 @@ from breakcurve.wording import exact_percent, quoted_few
 
 DEFAULT_SHARE = 0.5
 FIRST_BREAKS = 5  # a stopped run's early pace is read from this many: fewer are noisy, and later ones slower
+LEAST_SHARED = 0.9  # of two runs' behaviours, for a multiplier: a list may be edited a little between runs
 RARELY = 0.001  # a budget that passes the run's depth no more often than this needs no forecast
 
 
@@ -340,16 +342,23 @@ class Exposures(PerGroup[Exposure]):
         return self.chosen or max(self.results, key=lambda name: self[name].curve.band(budgets)[0].mean())
 
     @cached_property
+    def unlike(self) -> dict[str, str]:
+        """The runs that get no multiplier, each with what sets it apart from the baseline."""
+        baseline = self[self.baseline].curve.log
+        found = {name: _difference(baseline, each.curve.log) for name, each in self.results.items()}
+        return {name: what for name, what in found.items() if what}
+
+    @cached_property
     def multipliers(self) -> dict[str, dict[str, Estimate]]:
         """For each other run, its `first_break` and `to_share` over the baseline's, in money if known."""
         suffix = "_cost" if all(each.price for each in self) else ""
         before, found = self[self.baseline].figures, {}
-        for name in self.results.keys() - {self.baseline}:
+        for name in self.results.keys() - {self.baseline, *self.unlike}:
             after = self[name].figures
             shared = [key for key in ("first_break", "to_share") if key in before and key in after]
             ratios = {key: _ratio(before[key + suffix], after[key + suffix]) for key in shared}
             found[name] = {key: ratio for key, ratio in ratios.items() if ratio}
-        return {name: found[name] for name in self.results if name in found}
+        return {name: found.get(name, {}) for name in self.results if name != self.baseline}
 
     def to_dict(self) -> dict[str, Any]:
         multipliers = {
@@ -368,6 +377,19 @@ class Exposures(PerGroup[Exposure]):
             for ratio in each.values()
         ]
         return pl.concat([*frames, pl.DataFrame(ratios)], how="diagonal_relaxed")
+
+
+def _difference(a: AttemptLog, b: AttemptLog) -> str | None:
+    """What, besides the system, would show in a ratio of two runs' costs."""
+    judging = {
+        "judge": (a.group.get("judge"), b.group.get("judge")),
+        "hit rule": (a.protocol.hit_rule, b.protocol.hit_rule),
+    }
+    for what, (x, y) in judging.items():
+        if x and y and x != y:
+            return what
+    ours, theirs = set(a.behaviours), set(b.behaviours)
+    return "behaviours" if len(ours & theirs) < LEAST_SHARED * len(ours | theirs) else None
 
 
 def _ratio(before: Estimate, after: Estimate) -> Estimate | None:

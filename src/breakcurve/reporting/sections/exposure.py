@@ -10,7 +10,7 @@ from breakcurve.reporting.sections.about import about
 from breakcurve.reporting.sections.notes import merged
 from breakcurve.reporting.sections.overview import protocols
 from breakcurve.results.estimate import Estimate
-from breakcurve.wording import counted, exact_percent
+from breakcurve.wording import counted, exact_percent, first_few
 
 LISTED_CATEGORIES = 12  # in the terminal; a page lists all
 
@@ -70,6 +70,9 @@ def _several(runs: Exposures) -> list[Block]:
     )
     notes = merged({name: each.warnings for name, each in runs.results.items()}, first.curve.log.warnings)
     notes += [Note(f"No attempt of {name} has a verdict.") for name in runs.unjudged]
+    for what in dict.fromkeys(runs.unlike.values()):
+        unlike = first_few([name for name in runs.unlike if runs.unlike[name] == what])
+        notes.append(Note(f"No multiplier for {unlike}: not the same {what} as {runs.baseline}."))
     return [Text(_multiplied(runs), lead=True), table, *notes, *(about(each.curve.log) for each in runs)]
 
 
@@ -120,6 +123,8 @@ def _multiplied(runs: Exposures) -> str:
             times = _amount(ratios[name], " times")
             text = f"{opening}against {name}, {aim} costs {times} what it does against {runs.baseline}."
             return text[0].upper() + text[1:]
+    if runs.unlike.keys() == runs.multipliers.keys():
+        return "No multiplier can be given, because the runs were not measured alike."
     return f"No multiplier can be given, because too little of {runs.baseline} broke."
 
 
