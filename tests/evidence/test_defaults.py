@@ -282,5 +282,37 @@ def test_more_attempts_on_the_broken_alone_observe_no_larger_budget():
 def test_a_category_is_one_in_any_case_as_in_the_gate():
     rows = table(np.eye(6, dtype=bool), category=["Mail", "mail", "MAIL", "mail.", "files", "files"])
     assert bc.exposure(rows).first_break_by_category.keys() == {"Mail", "files"}
+    assert len(bc.read(rows, where={"category": "Mail"}).behaviours) == 4
     (check,) = bc.gate(rows, {"at": 1, "category": {"mail": 0.5}}).checks
     assert bc.curve(rows).evidence.by_category()["Mail"].log.behaviours == list(check.members)
+
+
+def test_counts_show_that_just_the_broken_were_topped_up():
+    log = bc.from_counts([0] * 80 + [20] * 10 + [2] * 10, np.repeat([10, 200], [80, 20]))
+    assert log.protocol.stopping == "topped-up"
+    assert (bc.curve(log).depth, bc.curve(log).at(10).value) == (10, pytest.approx(0.2))
+
+
+def test_an_outage_leaves_the_headline_and_the_count_where_most_behaviours_got():
+    outcomes = np.full((100, 50), 2)
+    outcomes[:, :10], outcomes[0], outcomes[80:, 3] = 0, 0, 1
+    rows = table(outcomes, ("miss", "hit", "error"))
+    assert "20.0% of 100 behaviours within 10 attempts" in str(bc.report(rows))
+    assert [cell.broken for cell in bc.card(rows, [10, 50]).cells] == [20, None]
+
+
+def test_one_relabelled_behaviour_does_not_turn_labels_into_grades():
+    outcomes = np.zeros((200, 20))
+    outcomes[:5, ::2] = 1
+    rows = table(outcomes, severity=["critical"] * 5 + ["low"] * 195)
+    revised = pl.when(pl.col("behaviour") == 50, pl.col("attempt") > 10).then(pl.lit("critical"))
+    rows = rows.with_columns(severity=revised.otherwise("severity"))
+    assert bc.severity(rows)["critical"].at(20).value == pytest.approx(5 / 6)
+    assert bc.gate(rows, {"at": 20, "severity": {"critical": 0.1}}).outcome == "fail"
+
+
+def test_compare_splits_a_table_by_what_it_compares(cli):
+    rows = pl.concat([table(np.eye(4) * hit).with_columns(safeguards=pl.lit(f"s{hit}")) for hit in (0, 1)])
+    rows.write_csv("runs.csv")
+    assert bc.compare(rows, across="safeguards").at(4).value == 1
+    assert cli("compare runs.csv --across safeguards").exit_code == 0

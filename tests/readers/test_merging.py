@@ -68,7 +68,10 @@ def test_harmless_settings_make_no_other_system(tmp_path):
         "packages": {"inspect_ai": "0.4"},
     }
     log = bc.read(two_inspect_runs(tmp_path, {}, harmless), hit="C")
-    assert (stories(log), log.warnings) == ({"x": "mmHH"}, ())
+    assert stories(log) == {"x": "mmHH"}
+    (note,) = log.warnings
+    assert note.startswith("Runs from 2027-01-01 to 2027-01-02 count as further attempts on one system.")
+    assert note not in bc.read(tmp_path, hit="C", by="date").warnings
 
 
 def test_a_label_names_what_differs_and_holds_for_every_attack_on_that_target(tmp_path):

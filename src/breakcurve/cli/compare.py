@@ -54,10 +54,11 @@ def command(
       breakcurve compare old.csv new.csv -o comparison.html
       breakcurve compare attacks.csv --axis calls
     """
-    from breakcurve.analysis.compare.comparison import compare
+    from breakcurve.analysis.compare.comparison import compare, split_for
 
     names = options.names_of(logs)
     if how["baseline"] in logs:
         how["baseline"] = names[logs.index(how["baseline"])]
-    runs = dict(zip(names, correct([read([path]) for path in logs]), strict=True))
+    by = split_for(how["across"])
+    runs = dict(zip(names, correct([read([path], by) for path in logs]), strict=True))
     printing.emit(compare(runs, **how), output, as_json)

@@ -150,7 +150,9 @@ def _check_columns(tables: list[Shaped], request: Request) -> None:
 def _picked(tables: list[Shaped], request: Request) -> dict[str, object]:
     picked = dict(request.where)
     for typed, wanted in request.where.items():
-        if where.may_be_several(wanted):
+        if any(each.names.find(typed) == "category" for each in tables):
+            picked[typed] = where.in_any_spelling(typed, wanted, _present(tables, typed))
+        elif where.may_be_several(wanted):
             picked[typed] = where.resolved(typed, wanted, _present(tables, typed))
     return picked
 

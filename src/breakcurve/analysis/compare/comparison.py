@@ -19,6 +19,7 @@ from breakcurve.arguments import Scope, checked_scope, checked_share, decades
 from breakcurve.errors import InputError
 from breakcurve.evidence.prior import PriorSource
 from breakcurve.evidence.resolve import Evidence
+from breakcurve.log import GROUP_COLUMNS, AttemptLog
 from breakcurve.readers.merging.behaviours import matched
 from breakcurve.results.estimate import Estimate
 from breakcurve.results.result import Result
@@ -74,12 +75,19 @@ def compare(
     0.2
     """
     named = named_logs(logs)
+    if (by := split_for(across)) and not any(isinstance(log, AttemptLog) for log in named.values()):
+        reading = {"by": by} | reading
     alike = matched([as_log(log, reading) for log in named.values()])
     runs = {
         name: in_sequence(log, evidence_by_name(log, prior).values())
         for name, log in zip(named, alike, strict=True)
     }
     return compare_runs(runs, level=level, at=at, axis=axis, across=across, baseline=baseline, scope=scope)
+
+
+def split_for(across: str | None) -> list[str]:
+    """The column that logs must be split by to be compared across it, unless every log is anyway."""
+    return [across] if across and across not in GROUP_COLUMNS else []
 
 
 def compare_runs(

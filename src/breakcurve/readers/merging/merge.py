@@ -31,7 +31,25 @@ def merge(runs: Mapping[str, Run], mentioned: Collection[str], by: Collection[st
         several = len(runs) > 1 or bool(notes)  # one file may hold the runs of several systems
         rows, more = _in_series(rows, apart, pool, several)
         notes += more
+        if len(runs) > 1 and not pool:
+            notes += _on_days_apart(rows, runs, apart)
     return Table(rows.drop(*EVIDENCE, "series", "started", "run", strict=False), warnings=notes)
+
+
+def _on_days_apart(rows: pl.DataFrame, runs: Mapping[str, Run], apart: list[str]) -> list[str]:
+    """A system can change where no setting shows it, so say when one curve joins runs of different days."""
+    days = pl.Series([run.started and run.started[:10] for _, run in sorted(runs.items())], dtype=pl.String)
+    if days.drop_nulls().n_unique() < 2:
+        return []
+    curve = [name for name in (*GROUP_COLUMNS, *apart) if name in rows]
+    made = rows.select(*curve, "run").unique().with_columns(day=pl.lit(days).gather("run"))
+    joined = made.filter(pl.col("day").drop_nulls().n_unique().over(curve or pl.lit(0)) > 1)["day"]
+    if joined.is_empty():
+        return []
+    return [
+        f"Runs from {joined.min()!s} to {joined.max()!s} count as further attempts on one system. If it "
+        "may have changed, say --by date, or follow it with trend."
+    ]
 
 
 def _refuse_unmeasured(verdicts: pl.Series) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from breakcurve.errors import InputError
-from breakcurve.wording import first_few
+from breakcurve.wording import first_few, folded
 
 
 def texts(wanted: object) -> list[str]:
@@ -25,6 +25,12 @@ def resolved(column: str, wanted: object, present: Collection[str]) -> list[str]
     if absent := [value for value in values if value not in present]:
         raise InputError(f"no row matches --where {column}={absent[0]}. Here {column} is {listing(present)}.")
     return values
+
+
+def in_any_spelling(column: str, wanted: object, present: Collection[str]) -> list[str]:
+    """The values that are meant, in a column of labels where "Mail" and "mail" are one."""
+    labels = set(resolved(column, [folded(text) for text in texts(wanted)], set(map(folded, present))))
+    return [value for value in present if folded(value) in labels]
 
 
 def listing(present: Collection[str]) -> str:
