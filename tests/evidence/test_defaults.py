@@ -279,10 +279,18 @@ def test_more_attempts_on_the_broken_alone_observe_no_larger_budget():
     assert ahead.value > bc.curve(confirmed).at(10).value + 0.1
 
 
+def test_a_deep_subsample_that_all_broke_is_observed_to_its_depth():
+    outcomes = np.zeros((100, 200))
+    outcomes[:10, 30] = outcomes[90:, 4] = 1
+    rows = table(outcomes).filter((pl.col("attempt") <= 10) | (pl.col("behaviour") % 95 < 10))
+    assert bc.curve(rows).at(200).value == 1
+
+
 def test_a_category_is_one_in_any_case_as_in_the_gate():
     rows = table(np.eye(6, dtype=bool), category=["Mail", "mail", "MAIL", "mail.", "files", "files"])
     assert bc.exposure(rows).first_break_by_category.keys() == {"Mail", "files"}
     assert len(bc.read(rows, where={"category": "Mail"}).behaviours) == 4
+    assert len(bc.read(rows).where(category="Mail").behaviours) == 4
     (check,) = bc.gate(rows, {"at": 1, "category": {"mail": 0.5}}).checks
     assert bc.curve(rows).evidence.by_category()["Mail"].log.behaviours == list(check.members)
 

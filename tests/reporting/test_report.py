@@ -116,7 +116,7 @@ def test_bad_requests_exit_2_with_the_fix_and_lose_nothing(cli, line, message):
 
 def test_a_target_that_only_errored_is_named_and_the_rest_reported(cli):
     Path("log.csv").write_text("target,behaviour,attempt,verdict\nup,a,1,hit\nup,b,1,miss\ndown,a,1,error\n")
-    assert "Every attempt of down was an error" in cli("report log.csv").stdout
+    assert "No attempt of down has a verdict" in cli("report log.csv").stdout
 
 
 def test_a_log_in_a_folder_that_is_read_is_never_replaced(cli):

@@ -352,7 +352,8 @@ class Exposures(PerGroup[Exposure]):
     def multipliers(self) -> dict[str, dict[str, Estimate]]:
         """For each other run, its `first_break` and `to_share` over the baseline's, in money if known."""
         suffix = "_cost" if all(each.price for each in self) else ""
-        before, found = self[self.baseline].figures, {}
+        before = self[self.baseline].figures
+        found: dict[str, dict[str, Estimate]] = {}
         for name in self.results.keys() - {self.baseline, *self.unlike}:
             after = self[name].figures
             shared = [key for key in ("first_break", "to_share") if key in before and key in after]

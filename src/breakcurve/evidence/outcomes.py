@@ -95,9 +95,10 @@ class Outcomes:
     @cached_property
     def depth(self) -> int:
         """The largest budget that was observed. Further attempts on broken behaviours alone show no more."""
-        start, span, _ = self.by_behaviour
-        if self.design.stopping in ("topped-up", "uneven") and not self.all_broken:
-            return int((start + span).max())
+        start, span, hits = self.by_behaviour
+        followed = span[hits == 0].max(initial=0)
+        if self.design.stopping in ("topped-up", "uneven") and followed >= (start + span).max():
+            return int(followed)
         return int(max(self.log.attempts.max(), span.max()))
 
     @cached_property

@@ -16,6 +16,7 @@ from breakcurve.log.tally import GROUP_COLUMNS, first_hits, hit_counts, in_order
 from breakcurve.stats.arrays import Bools, Ints
 from breakcurve.stats.stages import last_stage_is_long, stage_ends
 from breakcurve.stats.stopping import batch_size, stopped_at_hit
+from breakcurve.wording import folded
 
 _ROW = "#row"  # no column of a user's is named so
 _MOST_HELD = 10_000_000  # attempts
@@ -116,7 +117,12 @@ class AttemptLog:
         """The part of the log with these values of its group columns or category."""
         if unknown := values.keys() - set(self.table.columns):
             raise InputError(f"this log is not grouped by {min(unknown)!r}; pass where= to bc.read.")
-        wanted = _matching({key: str(value) for key, value in values.items()})
+        exact = {key: str(value) for key, value in values.items()}
+        wanted = pl.lit(True)
+        if "category" in exact and "category" not in self.keys:  # "Mail" and "mail" are one, as in a gate
+            label, written = folded(exact.pop("category")), self.table["category"].drop_nulls().unique()
+            wanted = pl.col("category").is_in([each for each in written if folded(each) == label])
+        wanted &= _matching(exact)
         index = self.table.select(pl.arg_where(wanted)).to_series()
         if index.is_empty():
             present = self.table.select(*values).unique(maintain_order=True).head(20).to_dicts()
@@ -291,5 +297,5 @@ class AttemptLog:
 
 def _matching(values: dict[str, Any]) -> pl.Expr:
     return pl.all_horizontal(
-        pl.col(key).eq_missing(pl.lit(value, pl.String)) for key, value in values.items()
+        True, *(pl.col(key).eq_missing(pl.lit(value, pl.String)) for key, value in values.items())
     )

@@ -66,7 +66,7 @@ def line_up(
     names = [" / ".join(labels.get(key) or "(none)" for key in naming) for labels, _ in parts]
     names = [name if names.count(name) == 1 else f"{name} #{i}" for i, name in enumerate(names, 1)]
     runs = [(labels, Run(name, log)) for name, (labels, log) in zip(names, parts, strict=True)]
-    notes = [f"Every attempt of {run.name} was an error." for _, run in runs if not run.log.attempts.any()]
+    notes = [f"No attempt of {run.name} has a verdict." for _, run in runs if not run.log.attempts.any()]
     runs = [(labels, run) for labels, run in runs if run.log.attempts.any()]
     if blank := [run.name for _, run in runs if left_blank(run.log, axis)]:
         notes.append(f"Left out, because their {axis} column is empty: {quoted_few(blank, 10)}.")

@@ -6,13 +6,14 @@ from breakcurve.reporting.sections import curve as observed
 from breakcurve.reporting.sections.about import about
 from breakcurve.reporting.sections.overview import protocols
 from breakcurve.results.estimate import Estimate
+from breakcurve.wording import natural_order
 
 LISTED = 200
 
 
 def blocks(result: Behaviours) -> list[Block]:
     curves = result.curves.results
-    names = list(dict.fromkeys(name for seen in curves.values() for name in seen.log.behaviours))
+    names = natural_order({name for seen in curves.values() for name in seen.log.behaviours})
     listed = names[:LISTED]
     columns = {}
     for run, seen in curves.items():

@@ -72,7 +72,7 @@ def _unjudged(names: Sequence[str]) -> list[Block]:
     if not names:
         return []
     consequence = "it has no curve" if len(names) == 1 else "they have no curves"
-    return [Note(f"Every attempt of {first_few(names, IN_FULL)} was an error, so {consequence}.")]
+    return [Note(f"No attempt of {first_few(names, IN_FULL)} has a verdict, so {consequence}.")]
 
 
 def _each(groups: PerGroup[Any], overview: Overview) -> list[Block]:
