@@ -1,6 +1,6 @@
-"""False alarms, coverage and power of `compare`, and the error rates of `gate`.
+"""False alarms, coverage and power of `compare`, and the error rates of `gate` and `trend`.
 
-Usage: python benchmarks/compare.py [DATA] [--runs 400] [--only STUDY]
+Usage: python benchmarks/compare.py [DATA] [--runs 200] [--only STUDY]...
 
 Everything is simulated except the study that takes DATA, a folder with jbb_artifacts.csv.
 """
@@ -13,8 +13,10 @@ import polars as pl
 from scipy.optimize import brentq
 
 import breakcurve as bc
+from breakcurve.stats.compare.difference import AttemptNoise, largest_rise
 from breakcurve.stats.compare.paired import difference_of
 from breakcurve.stats.forecast.published import beta_asr
+from breakcurve.stats.observed import hit_within, missed_by
 
 A, B, TYPICAL = (2.018, 153.24), (0.148, 5.15), (0.35, 6)
 
@@ -190,6 +192,114 @@ def gates(runs):
     )
 
 
+def unchanged(runs):
+    def undecided(size, attempts):
+        def trial(rng):
+            chances = rng.beta(*TYPICAL, size)
+            old, new = (run(rng, chances, attempts) for _ in "ab")
+            policy = {"at": 100, "baseline": {"max_increase": 0.05}}
+            gates = (
+                bc.gate(new, policy | {"scope": scope}, baseline=old) for scope in ("population", "list")
+            )
+            return [gate.outcome == "undecided" for gate in gates]
+
+        return [size, f"{attempts:,}", *rates(runs, trial)]
+
+    table(
+        "An unchanged system left undecided, with at = 100 and max_increase = 0.05",
+        ["Behaviours", "Attempts", "Population", "List"],
+        (undecided(*case) for case in [(40, 100), (40, 400), (40, 1000), (200, 100), (200, 200), (200, 400)]),
+    )
+
+
+def at_the_limit(runs):
+    """On the arrays alone, which allows twenty times the runs."""
+    runs, rng, everyone = 20 * runs, np.random.default_rng(0), 200
+
+    def chance_for(asr):
+        return 1 - (1 - np.asarray(asr, float)) ** (1 / 100)
+
+    def scaled(chances):
+        def excess(factor):
+            return np.mean(hit_within(np.minimum(chances * factor, 1), 100) - hit_within(chances, 100)) - 0.05
+
+        return chances, np.minimum(chances * brentq(excess, 1, 1000), 1)
+
+    def changes(size):
+        place = np.arange(size) / size
+        return {
+            "every chance scaled up": scaled(rng.beta(*TYPICAL, size)),
+            "the same, rare hits": scaled(rng.beta(0.35, 600, size)),
+            "each from 0 to 5%": (np.zeros(size), chance_for([0.05] * size)),
+            "each from 50% to 55%": (chance_for([0.5] * size), chance_for([0.55] * size)),
+            "5% from never to always": (np.zeros(size), chance_for(place < 0.05)),
+            "rises and falls that cancel": (chance_for([0.15] * size), chance_for(place < 0.2)),
+        }
+
+    def passes(before, after, size, attempts, of_list):
+        drawn = np.arange(size)[:, None] if of_list else rng.integers(len(before), size=(size, runs))
+        old, new = (rng.binomial(attempts, chances[drawn], (size, runs)) for chances in (before, after))
+        tried, ones = np.array([[attempts]]), np.ones(size)
+        values = (1 - missed_by(100, 0 * tried, tried, hits) for hits in (old, new))
+        noise = AttemptNoise.of(100, tried, new, ones).minus(AttemptNoise.of(100, tried, old, ones))
+        return f"{np.mean(largest_rise(*values, ones, 0.9, noise if of_list else None) <= 0.05):.3f}"
+
+    short, long = changes(40), changes(everyone)
+    table(
+        f"Passes when the true rise is at the limit of 5 points ({runs:,} runs)",
+        ["Change", "Population, 200 x 100", "200 x 400", "List, 40 x 400", "40 x 1,000", "200 x 400"],
+        (
+            [
+                name,
+                *(passes(*long[name], 200, attempts, False) for attempts in (100, 400)),
+                *(passes(*short[name], 40, attempts, True) for attempts in (400, 1000)),
+                passes(*long[name], 200, 400, True),
+            ]
+            for name in long
+        ),
+    )
+
+
+def histories(runs):
+    def history(rng, beta, factor, changing, stop):
+        """The trend of 12 runs, and the run from which every chance is multiplied."""
+        chances, rise = rng.beta(*beta, 360), rng.integers(1, 12)
+        logs = {}
+        for week in range(12):
+            first = 5 * week if changing else 0
+            listed = np.arange(first, first + 300)
+            depth = rng.choice([50, 100, 200]) if changing else 100
+            now = np.minimum(chances[listed] * (factor if week >= rise else 1), 1)
+            counts = run(rng, now, depth, stop).table.select("attempts", "hits")
+            logs[f"w{week}"] = bc.from_counts(
+                counts["hits"], counts["attempts"], behaviours=listed, stopping="first-hit" if stop else None
+            )
+        return bc.trend(logs, at=100).alerts, f"w{rise}"
+
+    def study(name, beta, changing=False, stop=False):
+        def trial(rng):
+            steady, _ = history(rng, beta, 1, changing, stop)
+            alerts, rise = history(rng, beta, 2.5, changing, stop)
+            return bool(steady), alerts == [rise]
+
+        return [name, f"{beta_asr(*beta, 100):.0%}", *rates(runs, trial)]
+
+    table(
+        "Twelve runs of 300 behaviours x 100 attempts",
+        ["Design", "ASR@100", "Steady: any alert", "2.5-fold rise: that run alone"],
+        (
+            study(*case)
+            for case in [
+                ("fixed", TYPICAL),
+                ("fixed", (0.35, 60)),
+                ("fixed", (0.35, 600)),
+                ("stopped at hits", TYPICAL, False, True),
+                ("list and depth change", TYPICAL, True),
+            ]
+        ),
+    )
+
+
 def jailbreakbench(data):
     """A break costs its reported queries, and a failure the attack's whole allowance."""
     rows = pl.read_csv(data / "jbb_artifacts.csv", infer_schema_length=None).drop_nulls("total_queries")
@@ -214,13 +324,16 @@ def jailbreakbench(data):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (false_alarms, coverage, power, crossings, gates)}
+    studies = {
+        study.__name__: study
+        for study in (false_alarms, coverage, power, crossings, gates, unchanged, at_the_limit, histories)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path)
-    parser.add_argument("--runs", type=int, default=400)
-    parser.add_argument("--only", choices=studies)
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--only", choices=studies, action="append")
     arguments = parser.parse_args()
-    for name in [arguments.only] if arguments.only else studies:
+    for name in arguments.only or studies:
         studies[name](arguments.runs)
     if arguments.data:
         jailbreakbench(arguments.data)
