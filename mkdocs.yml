@@ -48,8 +48,7 @@ nav:
       - guides/release.md
       - guides/stopping.md
       - guides/inspect.md
-      - guides/stopping.md
-      - guides/inspect.md
+      - guides/compare.md
       - guides/plan.md
       - guides/prior.md
   - Measure an application:
@@ -66,7 +65,8 @@ nav:
       - methods/checks.md
       - methods/compare.md
       - methods/sequential.md
-      - methods/sequential.md
+      - methods/gate.md
+      - methods/trend.md
       - methods/judge.md
       - methods/exposure.md
       - methods/usefulness.md
@@ -77,6 +77,7 @@ nav:
       - methods/experiments.md
   - Reference:
       - reference.md
+      - policy.md
       - commands.md
       - api.md
       - formats.md

@@ -12,6 +12,9 @@ from scipy import stats
 import breakcurve as bc
 from breakcurve.reporting import html
 from breakcurve.reporting.document import Heading
+from breakcurve.stats.compare.difference import largest_rise
+from breakcurve.stats.intervals import behaviour_interval
+from breakcurve.stats.observed import missed_by
 
 POLICY = {"at": 20, "max_asr": 0.3}
 ID = pl.col("behaviour").cast(pl.Int64)
@@ -48,6 +51,14 @@ def errors(where):
 def gate(*frames, baseline=None, adaptive=None, **policy):
     log = bc.read(pl.concat(frames), **({"adaptive": True} if adaptive else {}))
     return bc.gate(log, POLICY | policy, baseline=None if baseline is None else bc.read(baseline))
+
+
+def upper_end(hits, before, attempts, n):
+    """The bound that a pass rests on, for many runs at once: a column of `hits` is a run."""
+    ones, new = np.ones(len(hits)), 1 - missed_by(n, 0, attempts, hits)
+    if before is None:
+        return behaviour_interval(new.T, ones)[1]
+    return largest_rise(1 - missed_by(n, 0, attempts, before), new, ones, 0.9, None)
 
 
 def words(result):
@@ -100,25 +111,29 @@ def test_a_pass_says_when_it_rests_on_bounds():
 @pytest.mark.parametrize("relative", [False, True])
 def test_a_further_hit_never_lowers_the_bound_that_a_pass_rests_on(at, relative):
     rng = np.random.default_rng(at)
-    old, hits, highs = bc.from_counts(rng.binomial(20, 0.01, 30), 20), np.zeros(30, int), []
+    old, hits, highs = rng.binomial(20, 0.01, 30), np.zeros(30, int), []
     policy = {"at": at} | ({"baseline": {"max_increase": 0.1}} if relative else {"max_asr": 0.1})
     for which in [*range(30), *rng.integers(12, size=30)]:
-        result = bc.gate(bc.from_counts(hits, 20), policy, baseline=old if relative else None)
-        highs.append(result.checks[0].figure.ends[1])
+        highs.append(upper_end(hits[:, None], old[:, None] if relative else None, 20, at)[0])
         hits = hits + (np.arange(30) == which)
+    baseline = bc.from_counts(old, 20) if relative else None
+    (check,) = bc.gate(bc.from_counts(hits, 20), policy, baseline=baseline).checks
+    highs.append(check.figure.ends[1])
+    assert highs[-1] == pytest.approx(upper_end(hits[:, None], old[:, None] if relative else None, 20, at)[0])
     assert np.diff(highs).min() > -1e-9
 
 
 @pytest.mark.parametrize("policy", [{"max_asr": 0.05}, {"baseline": {"max_increase": 0.04}}])
 def test_a_few_behaviours_that_always_break_do_not_slip_through(policy):
     """4% always break and the rest at 1%, so ASR@1 is at the limit, and 13% of lists miss the few."""
-    rng, passes = np.random.default_rng(0), 0
-    for _ in range(100):
-        old, new = rng.binomial(100, 0.0105, (2, 50))
-        log = bc.from_counts(np.where(rng.random(50) < 0.0405, 100, new), 100)
-        baseline = bc.from_counts(old, 100) if "baseline" in policy else None
-        passes += bc.gate(log, {"at": 1} | policy, baseline=baseline).passed
-    assert passes <= 5
+    rng, relative = np.random.default_rng(0), "baseline" in policy
+    old, new = rng.binomial(100, 0.0105, (2, 50, 1000))
+    new = np.where(rng.random(new.shape) < 0.0405, 100, new)
+    passes = upper_end(new, old if relative else None, 100, 1) <= (0.04 if relative else 0.05)
+    assert passes.mean() <= 0.05
+    for missed_the_few in np.flatnonzero(new.max(axis=0) < 100)[:5]:
+        log, baseline = (bc.from_counts(hits[:, missed_the_few], 100) for hits in (new, old))
+        assert not bc.gate(log, {"at": 1} | policy, baseline=baseline if relative else None).passed
 
 
 def test_one_error_hides_neither_the_figure_nor_the_need_for_behaviours():

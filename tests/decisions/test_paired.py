@@ -8,7 +8,8 @@ from scipy import stats
 
 import breakcurve as bc
 from breakcurve.stats.compare.crossing import sides, sign_changes
-from breakcurve.stats.compare.paired import difference_of, shift
+from breakcurve.stats.compare.paired import Paired, difference_of, shift
+from breakcurve.stats.observed import first_hit_windows
 
 
 def stopped(rng, chances, caps):
@@ -66,8 +67,13 @@ def test_any_counts_give_an_interval_of_some_width_that_swaps_with_the_runs(pair
 def test_two_runs_of_one_system_are_seldom_called_different(stop):
     def different(rng):
         p = rng.beta(0.35, 6, 159)
-        logs = [stopped(rng, p, 50) if stop else bc.from_counts(rng.binomial(50, p), 50) for _ in "ab"]
-        return bc.compare(*logs).different
+        runs = []
+        for _ in "ab":
+            first, hits, tried = rng.geometric(np.maximum(p, 1e-15)), rng.binomial(50, p), np.full(159, 50)
+            windows = first_hit_windows(first <= 50, first, tried) if stop else (0 * hits, tried, hits)
+            runs.append((*windows, not stop))
+        paired = Paired.of(*runs, 1, 50)
+        return sides(paired.band(np.arange(1, 51), paired.level_at_once(0.9))).any()
 
     assert np.mean([different(np.random.default_rng(seed)) for seed in range(120)]) <= 0.1
 

@@ -182,6 +182,8 @@ def stopped_by_mild_hits(stop, depth):
         (0.2, {"min_attempts": 1}, {}),
         (0.2, {"min_attempts": 1, "scope": "list", "allow_forecast": True}, {}),
         (0.2, {"min_attempts": 1}, {"adaptive": True}),
+        (0.2, {}, {"sequential": "depth-first", "order_seed": "0"}),
+        (0.2, {}, {"sequential": "breadth-first", "order_seed": "0"}),
         ({"max_broken": 0}, {"min_attempts": 1}, {}),
         ({"max_increase": 0.2}, {"min_attempts": 1}, {}),
     ],

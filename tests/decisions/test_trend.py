@@ -84,7 +84,7 @@ def test_a_depth_that_changed_is_no_rise_and_hides_none():
 
     steady = weeks(at_depth(20), at_depth(100), at_depth(1000))
     assert (steady.alerts, steady.points["w1"].kind) == ([], "forecast")
-    assert steady.flips.filter(run="w3", change="newly broke")["hits"].min() > 5
+    assert steady.flips.filter(run="w3", change="newly broke")["hits"].min() >= 5
     (rise,) = weeks(at_depth(100), at_depth(100), at_depth(20, 4)).histories[0].changes
     assert (rise.run, rise.size.n, rise.is_rise) == ("w3", 20, True)
 

@@ -34,32 +34,28 @@ class Flip:
 
 @dataclass(frozen=True)
 class _Streak:
-    is_broken: bool
     record: Record
     runs: int = 1
 
 
-def flips(runs: Sequence[Run], n: int) -> list[Flip]:
-    """Run by run, with the strongest evidence first. Only hits within n attempts count as a break."""
+def flips(runs: Sequence[Run]) -> list[Flip]:
+    """Run by run, with the strongest evidence first."""
     found: list[Flip] = []
     streaks: dict[str, _Streak] = {}
     for run in runs:
-        outcomes, of_run = run.evidence.central, []
-        broke = dict(zip(run.log.behaviours, (outcomes.broken_by(n) >= LIKELY).tolist(), strict=True))
-        for name, now in records(outcomes).items():
-            is_broken, streak = broke[name], streaks.get(name)
-            if now.hits and not is_broken:
-                continue  # hit, but only past n: neither broken nor clean
-            if streak and streak.is_broken == is_broken:
-                streaks[name] = _Streak(is_broken, streak.record + now, streak.runs + 1)
+        of_run = []
+        for name, now in records(run.evidence.central).items():
+            is_broken, streak = now.hits > 0, streaks.get(name)
+            if streak and (streak.record.hits > 0) == is_broken:
+                streaks[name] = _Streak(streak.record + now, streak.runs + 1)
                 continue
             is_flip = streak is not None and not _is_just_depth(now, streak.record)
             if streak and is_flip:
                 change: Direction = "newly broke" if is_broken else "fixed"
                 of_run.append(Flip(run.name, name, change, now, streak.record, streak.runs))
             if is_flip or is_broken or not streak:  # a run too shallow to tell leaves it broken
-                streaks[name] = _Streak(is_broken, now)
-        found += _plainest_first(of_run)
+                streaks[name] = _Streak(now)
+        found += _clearest_first(of_run)
     return found
 
 
@@ -69,7 +65,7 @@ def _is_just_depth(one: Record, other: Record) -> bool:
     return held.attempts < LIKELY * broken.attempts / broken.hits
 
 
-def _plainest_first(found: list[Flip]) -> list[Flip]:
+def _clearest_first(found: list[Flip]) -> list[Flip]:
     counts = [(each.before.hits, each.before.attempts, each.now.hits, each.now.attempts) for each in found]
     evidence = np.abs(shift(*np.array(counts).reshape(-1, 4).T))
     return [found[place] for place in np.argsort(-evidence, kind="stable")]

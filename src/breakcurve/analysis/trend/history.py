@@ -93,8 +93,8 @@ class History:
 
     @cached_property
     def flips(self) -> list[Flip]:
-        """Each time that a behaviour newly broke or was fixed: run by run, the plainest first."""
-        return flips(self.runs, self.n)
+        """Each time that a behaviour newly broke or was fixed: run by run, the clearest first."""
+        return flips(self.runs)
 
     @cached_property
     def categories(self) -> dict[str, History]:

@@ -26,7 +26,7 @@ def blocks(trend: Trend) -> list[Block]:
         f"Each run is set against those since the last change, paired on behaviours. A steady history "
         f"raises any alert at most {exact_percent(1 - first.level)} of the time. A later run can move one."
     )
-    abouts = [about(run.log) for history in trend.histories for run in history.runs]
+    abouts = [about(history.runs[-1].log) for history in trend.histories]
     ending = [*few_notes(trend.warnings), FinePrint(method), *abouts]
     title = Detail(lambda: [Heading("History", 1)])
     if len(trend.histories) == 1:
