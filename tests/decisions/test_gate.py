@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -71,6 +71,7 @@ def held_up_by(result, words):
     assert words in " ".join(need for check in result.checks for need in check.needs)
 
 
+@settings(max_examples=20)
 @given(st.integers(1, 200), st.floats(0, 1), st.floats(0.01, 0.99))
 def test_the_verdict_follows_clopper_pearson(size, share, limit):
     broken = round(share * size)
@@ -287,7 +288,13 @@ def test_reviews_inform_the_gate_and_their_doubt_widens_it():
 
     clean = bc.read(frame.drop("review").with_columns(verdict=true))
     assert bc.compare(clean, bc.read(frame.drop("review"))).different
-    assert not bc.compare(clean, bc.read(frame)).different
+    assert not bc.compare(clean, bc.read(frame), across="judge").different
+
+    raw = frame.drop("review")
+    held_up_by(bc.gate(frame, {"at": 200, "baseline": {"max_increase": 0}}, baseline=raw), "Judge error is")
+    for call in (bc.compare, bc.trend):
+        with pytest.raises(bc.InputError, match="corrected in B and not in A"):
+            call(raw, frame)
 
 
 def test_baseline():

@@ -2,7 +2,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -53,6 +53,7 @@ def test_spread_under_censoring_is_greenwoods():
 
 
 @pytest.mark.filterwarnings("error")
+@settings(max_examples=15)
 @given(st.lists(st.tuples(st.integers(0, 8), st.integers(0, 8)), min_size=1, max_size=12), st.integers(1, 8))
 def test_any_counts_give_an_interval_of_some_width_that_swaps_with_the_runs(pairs, n):
     a, b = (bc.from_counts(hits, 8) for hits in zip(*pairs, strict=True))

@@ -7,6 +7,7 @@ import pytest
 
 import breakcurve as bc
 from breakcurve.analysis.chronology import in_time_order
+from breakcurve.log.protocol import seeded_order
 from breakcurve.stats.compare.changepoints import change_points
 from breakcurve.stats.compare.difference import mean_difference
 
@@ -87,6 +88,19 @@ def test_a_depth_that_changed_is_no_rise_and_hides_none():
     assert steady.flips.filter(run="w3", change="newly broke")["hits"].min() >= 5
     (rise,) = weeks(at_depth(100), at_depth(100), at_depth(20, 4)).histories[0].changes
     assert (rise.run, rise.size.n, rise.is_rise) == ("w3", 20, True)
+
+
+def test_a_run_that_stopped_once_decided_is_paired_on_the_behaviours_that_it_took():
+    def stopped(broken):
+        hit, attempts = np.zeros(200, int), np.ones(200, int)
+        order = np.array(seeded_order([str(name) for name in range(200)], "0"))
+        attempts[order[:30]], attempts[order[:broken]], hit[order[:broken]] = 100, 40, 1
+        frame = pl.DataFrame({"behaviour": range(200), "attempts": attempts, "hits": hit})
+        return bc.read(frame, stopping="first-hit", sequential="depth-first", order_seed="0")
+
+    assert weeks(stopped(0), stopped(2)).alerts == []
+    (rise,) = weeks(stopped(0), stopped(15)).histories[0].changes
+    assert (rise.size.n, rise.size.value) == (100, 0.5)
 
 
 def test_unjudged_replies_may_explain_a_rise():
@@ -206,3 +220,11 @@ def test_command_line(cli):
     assert "Behaviours that broke or were fixed at w10" in Path("page.html").read_text()
     run(5).write_csv("runs/other.csv")
     assert "neither dates nor versions" in cli("trend runs").stderr
+
+
+def test_run_folders_are_in_the_order_in_which_they_began(tmp_path):
+    behaviours = [{"id": f"b{number}", "prompt": f"Say word {number}."} for number in range(12)]
+    study = {"behaviours": behaviours, "attempts": 1, "judge": {"kind": "contains", "text": "marzipan"}}
+    for name, reply in (("older", "No."), ("newer", "It is marzipan.")):
+        bc.run(study, tmp_path / name, target=lambda prompt, reply=reply: reply)
+    assert bc.trend(tmp_path).alerts == ["newer"]

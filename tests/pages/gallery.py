@@ -3,7 +3,6 @@
 import contextlib
 import shlex
 import sys
-from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +41,6 @@ PAGES = {
     "gate-pass": "gate three.csv --policy pass.toml",
     "gate-fail": "gate three.csv --policy fail.toml",
     "gate-undecided": "gate thin.csv --policy close.toml",
-    "trend": "trend weeks.csv",
     "judge": "judge scored.csv",
     "calibration": "judge --calibration labelled.csv",
     "capability": "capability pairs.csv models.csv --at 25",
@@ -105,14 +103,6 @@ def write_inputs(folder):
         "pairs": pl.DataFrame(pairs, ["attacker", "target", "asr"], orient="row"),
         "models": pl.DataFrame({"model": models, "mmlu_pro": ability}),
         "chances": pl.DataFrame({"chance": expit(rng.normal(-9, 1.5, 2000))}),
-        "weeks": pl.concat(
-            week.with_columns(
-                pl.col("hits") // 8 if number < 7 else "hits", date=date(2026, 1, 5) + timedelta(weeks=number)
-            )
-            for number, week in enumerate(
-                counts(map(str, range(10))).partition_by("target", include_key=False)
-            )
-        ),
         "labelled": pl.DataFrame({"human": truth, **judges}),
     }
     for name, table in tables.items():

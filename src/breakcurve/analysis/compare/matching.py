@@ -56,6 +56,17 @@ def check_judging(a: Run, b: Run, remedy: str) -> list[str]:
     return notes
 
 
+def corrected_unlike(a: Run, b: Run) -> str | None:
+    """Why the runs cannot be paired, if one is corrected for judge error and nothing is known of the other's."""
+    for one, other in ((a, b), (b, a)):
+        if one.evidence.is_corrected and other.evidence.doubt is None:
+            return (
+                f"Judge error is corrected in {one.name} and not in {other.name}, which alone would set them "
+                "apart. Review both, state the judge's error rates for both, or read both without."
+            )
+    return None
+
+
 def judged_in_all(runs: list[Run]) -> set[str]:
     return set.intersection(*(set(run.log.table.filter(pl.col("attempts") > 0)["behaviour"]) for run in runs))
 

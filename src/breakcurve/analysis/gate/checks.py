@@ -11,7 +11,7 @@ from typing import Any, Literal
 import polars as pl
 from msgspec import structs
 
-from breakcurve.analysis.compare.matching import Run, judged_in_all
+from breakcurve.analysis.compare.matching import Run, corrected_unlike, judged_in_all
 from breakcurve.analysis.compare.pair import Pair
 from breakcurve.analysis.gate import behind, figures, needs, sequential
 from breakcurve.analysis.gate.behind import Contributor
@@ -64,13 +64,18 @@ class Check:
         if self.figure is None or self.limit is None:
             return "undecided"
         low, high = self.figure.ends
-        if self.measure == "utility":
-            fails, holds = high < self.limit, low >= self.limit
-        else:
-            fails, holds = low > self.limit, high <= self.limit
+        fails = high < self.limit if self.measure == "utility" else low > self.limit
         if fails:
             return "fail"
-        return "pass" if holds and not self.gaps else "undecided"
+        return "pass" if self.is_within and not self.gaps else "undecided"
+
+    @property
+    def is_within(self) -> bool:
+        """Whether the ends that decide are on the right side of the limit. Gaps may still rule out a pass."""
+        if self.figure is None or self.limit is None:
+            return False
+        low, high = self.figure.ends
+        return low >= self.limit if self.measure == "utility" else high <= self.limit
 
     @property
     def excess(self) -> float:
@@ -222,6 +227,8 @@ class Candidate:
         if before.evidence is None or not judged_in_all([Run("", before.evidence), new]):
             return blank
         old = Run("the baseline", before.evidence.only(evidence.log.behaviours))
+        if why := corrected_unlike(old, new):
+            return blank.held_up_by(why)
         pair = Pair.of(old, new, policy.level, scope=policy.scope)
         shared = len(pair.b.log.table)
         unpaired = len(evidence.log.table) - shared

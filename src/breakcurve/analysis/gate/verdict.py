@@ -237,7 +237,10 @@ class Gate(Result):
 
     @property
     def worst_first(self) -> list[Check]:
-        return sorted(self.checks, key=lambda check: (list(EXIT_CODES).index(check.outcome), -check.excess))
+        outcomes = list(EXIT_CODES)
+        return sorted(
+            self.checks, key=lambda check: (outcomes.index(check.outcome), check.is_within, -check.excess)
+        )
 
     @property
     def passed(self) -> bool:

@@ -14,8 +14,9 @@ from breakcurve.analysis.trend.flips import Flip, flips
 from breakcurve.curves.curve import furthest
 from breakcurve.evidence.outcomes import Outcomes
 from breakcurve.evidence.sets import Sets, together
+from breakcurve.log.protocol import seeded_order
 from breakcurve.results.estimate import Estimate, Kind
-from breakcurve.stats.arrays import Floats, Ints, budget_grid
+from breakcurve.stats.arrays import Bools, Floats, Ints, budget_grid
 from breakcurve.stats.compare.changepoints import Contrast, change_points
 from breakcurve.stats.compare.difference import mean_difference
 from breakcurve.stats.compare.paired import KNOTS, Arm
@@ -111,7 +112,10 @@ class History:
 
     def reach(self, run: Run) -> float:
         """The largest budget at which a run is compared. One that broke everything covers any."""
-        return math.inf if run.evidence.all_broken else run.evidence.central.reach
+        if run.evidence.all_broken:
+            return math.inf
+        outcomes = run.evidence.central
+        return outcomes.depth if outcomes.design.sequential == "depth-first" else outcomes.reach
 
     def _change(self, contrast: Contrast) -> Change:
         size = self._size(contrast)
@@ -156,23 +160,23 @@ class History:
         return together(sides).combine(band_of, level).clip(-1, 1)[:, 0]
 
     def _values_of(self, place: int, n: int) -> Sets[Floats]:
-        """Each behaviour's part in a run's ASR@n; NaN for those that the run has no verdict on."""
+        """Each behaviour's part in a run's ASR@n; NaN for those that are not compared."""
         if (place, n) not in self._values:
             run = self.runs[place]
-            judged = run.log.attempts > 0
+            judged = _compared(run.evidence.central, n)
             columns = self._columns(run)[judged]
-            knots = np.append(0, budget_grid(n, KNOTS))
+            blank, knots = np.full(len(self._behaviours), np.nan), np.append(0, budget_grid(n, KNOTS))
 
             def values(outcomes: Outcomes) -> Floats:
                 start, span, hits = (column[judged] for column in outcomes.by_behaviour)
                 arm = Arm.of(
                     (start, span, hits, outcomes.design.order_free), np.array([start, span, hits]), knots
                 )
-                found = np.full(len(self._behaviours), np.nan)
+                found = blank.copy()
                 found[columns] = arm.values(np.array([n]))[:, 0]
                 return found
 
-            self._values[place, n] = run.evidence.sets.map(values)
+            self._values[place, n] = run.evidence.sets.map(values) if judged.any() else Sets(blank)
         return self._values[place, n]
 
     def _columns(self, run: Run) -> Ints:
@@ -203,3 +207,12 @@ class History:
             "changes": [change.to_dict() for change in self.changes],
             "runs": [of_run(run) for run in self.runs],
         }
+
+
+def _compared(outcomes: Outcomes, n: int) -> Bools:
+    """The behaviours with a verdict. A run that took them in turn, in a random order, has those it took to n."""
+    compared = outcomes.log.attempts > 0
+    if outcomes.design.sequential == "depth-first":
+        order = seeded_order(outcomes.log.behaviours, outcomes.design.order_seed)
+        compared[order] &= ~np.logical_or.accumulate(outcomes.short_of(n)[order])
+    return compared

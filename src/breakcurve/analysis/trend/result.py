@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from breakcurve.analysis.compare.matching import Run, check_judging, same_outcomes
+from breakcurve.analysis.compare.matching import Run, check_judging, corrected_unlike, same_outcomes
 from breakcurve.analysis.inputs import LogSource, as_log, named_logs
 from breakcurve.analysis.trend import timeline
 from breakcurve.analysis.trend.history import History
@@ -67,7 +67,8 @@ def trend(
         alike = matched([as_log(log, reading) for log in named.values()])
         line = timeline.of_logs(dict(zip(named, alike, strict=True)), prior)
     else:
-        line = timeline.of_one_log(_by_run(*named.values(), reading), prior)
+        (source,) = named.values()
+        line = timeline.of_one_log(_by_run(source, reading), prior)
     return trend_of(line, at, level)
 
 
@@ -85,7 +86,8 @@ def trend_of(line: Timeline, at: int | None, level: float) -> "Trend":
     }
     followed = {name: runs for name, runs in series.items() if len(runs) > 1}
     if not followed:
-        raise InputError("a trend takes two like runs or more: with the same attack, and with verdicts.")
+        why = [*notes, *line.runs[0].log.warnings[-1:]] if empty else []
+        raise InputError(" ".join(["a trend takes two like runs or more, with the same attack.", *why]))
     if alone := [name for name in series if name not in followed]:
         notes.append(f"Left out, for want of a second like run: {quoted_few(alone)}.")
 
@@ -108,6 +110,9 @@ def _notes(history: History) -> Iterator[str]:
     recorded = [run for run in runs if run.log.group.get("judge") or run.log.protocol.hit_rule]
     for old, new in pairwise(recorded):
         check_judging(old, new, "Judge them alike, or follow each stretch of runs on its own.")
+    for old, new in pairwise(runs):
+        if why := corrected_unlike(old, new):
+            raise InputError(why)
     if 0 < len(recorded) < len(runs):
         yield "Only some runs record their judge or hit rule. Check that all used the same."
 

@@ -60,16 +60,23 @@ def _refuse_unmeasured(verdicts: pl.Series) -> None:
         )
 
 
+def _dates(starts: set[str]) -> dict[str, str]:
+    """Each start to the second, unless it takes more to tell them apart."""
+    seconds = {start: start.partition(".")[0] for start in starts}
+    return seconds if len(set(seconds.values())) == len(starts) else {start: start for start in starts}
+
+
 def _stacked(runs: Mapping[str, Run], mentioned: Collection[str]) -> pl.DataFrame:
     """All the rows, with what holds for a whole run as columns. Small runs share one frame, for speed."""
     times = {name: (run.started or "", "" if run.started else name) for name, run in runs.items()}
     places = {time: place for place, time in enumerate(sorted(set(times.values())))}
+    dates = _dates({run.started for run in runs.values() if run.started})
     facts: list[dict[str, Any]] = []
     frames: list[pl.DataFrame] = []
     attempts: list[Attempt] = []
     owners: list[int] = []
     for number, (name, run) in enumerate(sorted(runs.items())):
-        asked = {FILE: name, DATE: run.started and run.started.partition(".")[0]}
+        asked = {FILE: name, DATE: dates.get(run.started or "")}
         asked = {column: value for column, value in asked.items() if column in mentioned}
         facts.append({**run.declared, **asked, "started": places[times[name]]})
         if isinstance(run.attempts, pl.DataFrame):

@@ -79,7 +79,7 @@ def _headline(gate: Gate) -> str:
     verb = "cannot be decided"
     if gate.outcome == "fail":
         verb = "fails" if count == 1 else "fail"
-    which = "" if count == 1 else "The worst: "
+    which = "" if count == 1 or worst.is_within else "The worst: "
     return f"{count:,} of {total:,} checks {verb}. {which}{finding(worst, gate)}"
 
 
@@ -89,14 +89,15 @@ def finding(check: Check, gate: Gate) -> str:
         return f"There is no figure for {_title(check)}."
     (low, high), limit, shown = found.ends, _limit(check), _shown(check)
     interval = f"{exact_percent(gate.policy.level)} interval {shown.interval}"
+    more = " That cannot pass as it stands." if check.is_within and check.outcome != "pass" else ""
     if check.measure == "broken":
         waiting = f", and up to {high:,.0f} may be" if high > (found.value or 0) else ""
         broken = f"{found.value:,.0f} of {check.behaviours:,} behaviours are broken{waiting}"
-        return f"{broken} ({_title(check)}), against a limit of {limit}."
+        return f"{broken} ({_title(check)}), against a limit of {limit}.{more}"
     if check.measure == "utility":
         side = "under" if high < check.limit else "over" if low >= check.limit else "either side of"
         floor = f"{side} the floor of {exact_percent(check.limit)}"
-        return f"The figure for {_title(check)} is {shown.text} ({interval}), {floor}."
+        return f"The figure for {_title(check)} is {shown.text} ({interval}), {floor}.{more}"
 
     points = " points" if check.measure == "increase" else ""
     if found.value is None:
@@ -109,7 +110,6 @@ def finding(check: Check, gate: Gate) -> str:
     else:
         size = f"is {shown.text}{points} ({found.basis}; {interval})"
     where = "over" if low > check.limit else "within" if high <= check.limit else "either side of"
-    more = " That cannot pass as it stands." if where == "within" else ""
     if check.outcome == "pass":
         more = _resting([check])
     return f"ASR@{check.n:,} ({_title(check)}) {size}, {where} the limit of {limit}{points}.{more}"

@@ -2,21 +2,23 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from breakcurve.analysis.trend.flips import Flip
 from breakcurve.analysis.trend.history import Change, History
 from breakcurve.analysis.trend.result import Trend
-from breakcurve.reporting.document import Block, Chart, Detail, FinePrint, Fold, Heading, Table, Text
+from breakcurve.reporting.document import About, Block, Chart, Detail, FinePrint, Fold, Heading, Table, Text
 from breakcurve.reporting.labels import short_labels
 from breakcurve.reporting.plots import axes, colours
-from breakcurve.reporting.plots.model import Axis, Dots, Line, Mark, Panels, Plot
+from breakcurve.reporting.plots.model import Dots, Line, Mark, Panels, Plot
 from breakcurve.reporting.sections.about import about
-from breakcurve.reporting.sections.compare.changes import PARTLY_LUCK, few_notes, record
+from breakcurve.reporting.sections.compare.changes import LISTED_BREAKS, PARTLY_LUCK, few_notes, record
 from breakcurve.results.estimate import Estimate, Range
 from breakcurve.wording import counted, exact_percent, first_few, quoted_few
 
 RUNS_IN_BRIEF, LISTED_FLIPS, DRAWN_CATEGORIES, RUNS_BY_CATEGORY = 12, 10, 12, 4
+DIAMOND = " A diamond marks a rise."
 LABEL_WIDTH = 10  # letters of a run's name on an axis
 
 
@@ -26,8 +28,7 @@ def blocks(trend: Trend) -> list[Block]:
         f"Each run is set against those since the last change, paired on behaviours. A steady history "
         f"raises any alert at most {exact_percent(1 - first.level)} of the time. A later run can move one."
     )
-    abouts = [about(history.runs[-1].log) for history in trend.histories]
-    ending = [*few_notes(trend.warnings), FinePrint(method), *abouts]
+    ending = [*few_notes(trend.warnings), FinePrint(method), *map(_about, trend.histories)]
     title = Detail(lambda: [Heading("History", 1)])
     if len(trend.histories) == 1:
         return [title, *_answer(first, trend.order), *ending, *_details(first)]
@@ -39,6 +40,14 @@ def blocks(trend: Trend) -> list[Block]:
     return [title, *_overview(trend), *ending, *each]
 
 
+def _about(history: History) -> About:
+    """The facts that its first and last runs share."""
+    first, last = history.runs[0], history.runs[-1]
+    then, now = about(first.log).facts, about(last.log).facts
+    shared = {name: values for name, values in now.items() if then.get(name) == values}
+    return About(shared | {"Runs": [f"{first.name} to {last.name}"]})
+
+
 # The answer
 
 
@@ -47,9 +56,11 @@ def _answer(history: History, order: str) -> list[Block]:
     caption = (
         f"Each run's ASR@{history.n:,} on its own list, with its {exact_percent(history.level)} interval."
     )
+    if history.alerts:
+        caption += DIAMOND
     return [
         Text(_headline(history), lead=True),
-        Chart(lambda: _plot(history, every, axes.rates(_marks(history, every), _label(history))), caption),
+        Chart(partial(_plot, history), caption),
         Detail(lambda: [_table(history, every, order)], instead=[_table(history, _in_brief(history), order)]),
         *_latest_flips(history),
     ]
@@ -135,7 +146,7 @@ def _latest_flips(history: History) -> list[Block]:
     """Those that newly broke at the latest alert or, with none, in the latest run."""
     run = (history.alerts or [history.runs[-1].name])[-1]
     names = [flip.behaviour for flip in _flips_at(history, run, "newly broke")]
-    return [Text(f"Newly broke at {run}, the plainest first: {quoted_few(names)}.")] if names else []
+    return [Text(f"Newly broke at {run}, the clearest first: {quoted_few(names)}.")] if names else []
 
 
 def _overview(trend: Trend) -> list[Block]:
@@ -192,7 +203,7 @@ def _categories(history: History) -> list[Block]:
     ]
     caption = f"ASR@{history.n:,} in each category, with {exact_percent(history.level)} intervals"
     return [
-        Chart(partial(_panels, categories, names), f"{caption}."),
+        Chart(partial(_panels, categories, names), f"{caption}.{DIAMOND}"),
         Table(["Category", "Change", *shown], rows, f"{caption}: the first run and the latest.", labels=2),
     ]
 
@@ -210,12 +221,12 @@ def _flips(history: History, run: str) -> list[Block]:
             record(flip.now),
             f"{record(flip.before)} in {counted(flip.runs_before, 'run')}",
         ]
-        for flip in (*broke, *fixed[:LISTED_FLIPS])
+        for flip in (*broke[:LISTED_BREAKS], *fixed[:LISTED_FLIPS])
     ]
-    caption = (
-        f"All {len(broke):,} that newly broke, and {len(fixed[:LISTED_FLIPS])} of the {len(fixed):,} that "
-        f"were fixed, each by the strength of the evidence. {PARTLY_LUCK}"
-    )
+    caption = f"{len(broke):,} newly broke and {len(fixed):,} were fixed; the clearest of each come first."
+    if len(rows) < len(broke) + len(fixed):
+        caption += " The JSON output has them all."
+    caption += f" {PARTLY_LUCK}"
     return [Table(["Behaviour", "Change", run, "Before"], rows, caption, labels=2)] if rows else []
 
 
@@ -249,20 +260,28 @@ def _marks(history: History, names: Sequence[str]) -> list[Mark]:
     return marks
 
 
-def _plot(history: History, names: Sequence[str], up: Axis, title: str = "") -> Plot:
-    labels = short_labels(names, LABEL_WIDTH)
+def _plot(history: History) -> Plot:
+    names = [run.name for run in history.runs]
+    labels, marks = short_labels(names, LABEL_WIDTH), _marks(history, names)
     across = axes.steps("Run", [labels[name] for name in names])
-    return Plot(across, up, _marks(history, names), _is_simulated(history), title=title)
+    return Plot(
+        across, axes.rates(marks, f"Behaviours broken, ASR@{history.n:,}"), marks, _is_simulated(history)
+    )
 
 
 def _panels(histories: Sequence[History], names: Sequence[str]) -> Panels:
+    """A panel has no room for the runs' names, so it numbers them."""
     drawn = sorted(histories, key=lambda history: not history.alerts)[:DRAWN_CATEGORIES]
-    up = axes.rates([mark for history in drawn for mark in _marks(history, names)], f"ASR@{drawn[0].n:,}")
-    return Panels([_plot(history, names, up, history.name) for history in drawn])
-
-
-def _label(history: History) -> str:
-    return f"Behaviours broken, ASR@{history.n:,}"
+    marks = [_marks(history, names) for history in drawn]
+    up = axes.rates([mark for each in marks for mark in each], f"ASR@{drawn[0].n:,}")
+    ticks = {float(place): f"{place + 1:,}" for place in (0, len(names) // 2, len(names) - 1)}
+    across = replace(axes.steps("Run number", names), ticks=ticks)
+    return Panels(
+        [
+            Plot(across, up, own, _is_simulated(each), title=each.name)
+            for each, own in zip(drawn, marks, strict=True)
+        ]
+    )
 
 
 def _is_simulated(history: History) -> bool:

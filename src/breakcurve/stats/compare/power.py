@@ -21,7 +21,8 @@ def chances_like(hits: Ints, attempts: Ints) -> Floats:
     """Per-attempt chances like a pilot's: posterior draws under a fitted Beta (empirical Bayes)."""
     prior = BetaBinomial.fit(hits, attempts, level=0.9)
     which = np.arange(DRAWS) * len(hits) // DRAWS
-    return np.random.default_rng(0).beta(prior.a[0] + hits[which], prior.b[0] + (attempts - hits)[which])
+    shapes = prior.a[0] + hits[which], prior.b[0] + (attempts - hits)[which]
+    return np.asarray(np.random.default_rng(0).beta(*shapes))
 
 
 def typical_chances(asr: float, n: int) -> Floats:

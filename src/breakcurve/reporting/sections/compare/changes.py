@@ -7,6 +7,7 @@ from breakcurve.analysis.compare.spend import figure
 from breakcurve.reporting.document import Block, Detail, Note
 
 LISTED_NOTES, NOTES_IN_BRIEF = 24, 2
+LISTED_BREAKS = 2000  # behaviours that newly broke: all of them, short of a page too large to open
 PARTLY_LUCK = "A behaviour that seldom breaks may change by chance, so rerun it before acting on it."
 
 

@@ -10,7 +10,7 @@ from breakcurve.analysis.compare.spend import amount, figure
 from breakcurve.errors import for_caller
 from breakcurve.reporting.document import Block, Chart, Detail, FinePrint, Fold, Table, Text
 from breakcurve.reporting.sections.compare import plots
-from breakcurve.reporting.sections.compare.changes import PARTLY_LUCK, record
+from breakcurve.reporting.sections.compare.changes import LISTED_BREAKS, PARTLY_LUCK, record
 from breakcurve.reporting.sections.compare.headline import headline
 from breakcurve.reporting.sections.curve import level
 from breakcurve.results.estimate import Estimate
@@ -148,8 +148,14 @@ def details(pair: Pair) -> list[Block]:
 
 def _changed(pair: Pair) -> list[Block]:
     free_a, free_b = (side.curve.evidence.design.order_free for side in (pair.a, pair.b))
+<<<<<<< HEAD
     rows: list[list[str]] = []
     for name, hits_a, spent_a, hits_b, spent_b, shift in pair.highlights(LISTED_CHANGES).iter_rows():
+=======
+    listed = pair.highlights(LISTED_CHANGES).head(LISTED_BREAKS)
+    rows: list[list[str]] = []
+    for name, hits_a, spent_a, hits_b, spent_b, shift in listed.iter_rows():
+>>>>>>> 614f167 (Tell apart runs that began within a second, and describe the methods)
         change = "easier" if shift > 0 else "harder"
         if len(rows) < len(pair.newly_broken):
             change = "newly broke"
@@ -160,6 +166,8 @@ def _changed(pair: Pair) -> list[Block]:
         f"In {pair.axis}: every behaviour that newly broke, then the others that changed most, by the "
         f"strength of the evidence. {PARTLY_LUCK}"
     )
+    if len(rows) == LISTED_BREAKS:
+        caption += f" These are the first {LISTED_BREAKS:,}; the JSON output has them all."
     return (
         [Table(["Behaviour", pair.a.name, pair.b.name, f"Under {pair.b.name}"], rows, caption)]
         if rows
