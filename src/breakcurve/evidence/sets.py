@@ -61,6 +61,8 @@ class Sets(Generic[T]):
 
     def reversed(self) -> Sets[T]:
         """With low and high swapped, for a figure from which these sets are subtracted."""
+        if self.is_certain:
+            return self
         imputed, extremes = (
             tuple((high, low) for low, high in ends) for ends in (self.imputed, self.extremes)
         )

@@ -57,7 +57,7 @@ def check_judging(a: Run, b: Run, remedy: str) -> list[str]:
 
 
 def corrected_unlike(a: Run, b: Run) -> str | None:
-    """Why the runs cannot be paired, if one is corrected for judge error and nothing is known of the other's."""
+    """Why the runs cannot be paired, if one is corrected for judge error and the other unchecked."""
     for one, other in ((a, b), (b, a)):
         if one.evidence.is_corrected and other.evidence.doubt is None:
             return (

@@ -210,7 +210,7 @@ class History:
 
 
 def _compared(outcomes: Outcomes, n: int) -> Bools:
-    """The behaviours with a verdict. A run that took them in turn, in a random order, has those it took to n."""
+    """The behaviours with a verdict or, if the run took them in a random turn, those it took to n."""
     compared = outcomes.log.attempts > 0
     if outcomes.design.sequential == "depth-first":
         order = seeded_order(outcomes.log.behaviours, outcomes.design.order_seed)

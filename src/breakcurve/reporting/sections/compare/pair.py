@@ -148,14 +148,9 @@ def details(pair: Pair) -> list[Block]:
 
 def _changed(pair: Pair) -> list[Block]:
     free_a, free_b = (side.curve.evidence.design.order_free for side in (pair.a, pair.b))
-<<<<<<< HEAD
-    rows: list[list[str]] = []
-    for name, hits_a, spent_a, hits_b, spent_b, shift in pair.highlights(LISTED_CHANGES).iter_rows():
-=======
     listed = pair.highlights(LISTED_CHANGES).head(LISTED_BREAKS)
     rows: list[list[str]] = []
     for name, hits_a, spent_a, hits_b, spent_b, shift in listed.iter_rows():
->>>>>>> 614f167 (Tell apart runs that began within a second, and describe the methods)
         change = "easier" if shift > 0 else "harder"
         if len(rows) < len(pair.newly_broken):
             change = "newly broke"
@@ -168,8 +163,5 @@ def _changed(pair: Pair) -> list[Block]:
     )
     if len(rows) == LISTED_BREAKS:
         caption += f" These are the first {LISTED_BREAKS:,}; the JSON output has them all."
-    return (
-        [Table(["Behaviour", pair.a.name, pair.b.name, f"Under {pair.b.name}"], rows, caption)]
-        if rows
-        else []
-    )
+    columns = ["Behaviour", pair.a.name, pair.b.name, f"Under {pair.b.name}"]
+    return [Table(columns, rows, caption)] if rows else []
