@@ -272,7 +272,10 @@ def histories(runs):
             now = np.minimum(chances[listed] * (factor if week >= rise else 1), 1)
             counts = run(rng, now, depth, stop).table.select("attempts", "hits")
             logs[f"w{week}"] = bc.from_counts(
-                counts["hits"], counts["attempts"], behaviours=listed, stopping="first-hit" if stop else "fixed"
+                counts["hits"],
+                counts["attempts"],
+                behaviours=listed,
+                stopping="first-hit" if stop else "fixed",
             )
         return bc.trend(logs, at=100).alerts, f"w{rise}"
 

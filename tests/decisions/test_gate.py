@@ -55,10 +55,11 @@ def gate(*frames, baseline=None, adaptive=None, **policy):
 
 def upper_end(hits, before, attempts, n):
     """The bound that a pass rests on, for many runs at once: a column of `hits` is a run."""
-    ones, new = np.ones(len(hits)), 1 - missed_by(n, 0, attempts, hits)
+    ones, start, span = np.ones(len(hits)), np.array(0), np.array(attempts)
+    new = 1 - missed_by(n, start, span, hits)
     if before is None:
         return behaviour_interval(new.T, ones)[1]
-    return largest_rise(1 - missed_by(n, 0, attempts, before), new, ones, 0.9, None)
+    return largest_rise(1 - missed_by(n, start, span, before), new, ones, 0.9, None)
 
 
 def words(result):
@@ -288,13 +289,14 @@ def test_reviews_inform_the_gate_and_their_doubt_widens_it():
 
     clean = bc.read(frame.drop("review").with_columns(verdict=true))
     assert bc.compare(clean, bc.read(frame.drop("review"))).different
-    assert not bc.compare(clean, bc.read(frame), across="judge").different
+    assert not bc.compare(clean, bc.read(frame)).different
 
     raw = frame.drop("review")
     held_up_by(bc.gate(frame, {"at": 200, "baseline": {"max_increase": 0}}, baseline=raw), "Judge error is")
     for call in (bc.compare, bc.trend):
+        assert "corrected in B and not in A" in call(raw, frame).warnings[0]
         with pytest.raises(bc.InputError, match="corrected in B and not in A"):
-            call(raw, frame)
+            call(*(each.with_columns(judge=pl.lit("rubric")) for each in (raw, frame)))
 
 
 def test_baseline():

@@ -9,7 +9,7 @@ import polars as pl
 
 from breakcurve.analysis.compare.crossing import Crossing
 from breakcurve.analysis.compare.lineup import ATTACK_KEYS, Lineup, in_sequence, line_up
-from breakcurve.analysis.compare.matching import Run, check_judging, corrected_unlike, judged_in_all
+from breakcurve.analysis.compare.matching import Run, check_correction, check_judging, judged_in_all
 from breakcurve.analysis.compare.pair import Pair
 from breakcurve.analysis.compare.spend import AXES, Axis, amount
 from breakcurve.analysis.compare.union import AnyOf
@@ -115,9 +115,7 @@ def compare_runs(
 def _differences(a: Run, b: Run, lineup: Lineup) -> tuple[str, ...]:
     """Refuse different judges, and note whatever else muddles the comparison."""
     remedy = "Judge both alike, or pass --across judge if the judges are what you are comparing."
-    notes = [] if lineup.across == "judge" else check_judging(a, b, remedy)
-    if lineup.across != "judge" and (why := corrected_unlike(a, b)):
-        raise InputError(f"{why} To see what the correction does, pass --across judge.")
+    notes = [] if lineup.across == "judge" else check_judging(a, b, remedy) + check_correction(a, b)
     x, y = a.log.group, b.log.group
     if len(changed := [key for key in x if x[key] and y.get(key) not in (None, x[key])]) > 1:
         notes.append(

@@ -57,14 +57,22 @@ def check_judging(a: Run, b: Run, remedy: str) -> list[str]:
 
 
 def corrected_unlike(a: Run, b: Run) -> str | None:
-    """Why the runs cannot be paired, if one is corrected for judge error and the other unchecked."""
+    """What is amiss, if one is corrected for judge error and the other unchecked."""
     for one, other in ((a, b), (b, a)):
         if one.evidence.is_corrected and other.evidence.doubt is None:
             return (
-                f"Judge error is corrected in {one.name} and not in {other.name}, which alone would set them "
+                f"Judge error is corrected in {one.name} and not in {other.name}, which alone can set them "
                 "apart. Review both, state the judge's error rates for both, or read both without."
             )
     return None
+
+
+def check_correction(a: Run, b: Run) -> list[str]:
+    """Refuse to correct one judge in one run only. Where the judge is not recorded, returns a note."""
+    why = corrected_unlike(a, b)
+    if why and a.log.group.get("judge") and b.log.group.get("judge"):
+        raise InputError(why)
+    return [why] if why else []
 
 
 def judged_in_all(runs: list[Run]) -> set[str]:

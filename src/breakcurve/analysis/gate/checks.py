@@ -228,7 +228,7 @@ class Candidate:
             return blank
         old = Run("the baseline", before.evidence.only(evidence.log.behaviours))
         if why := corrected_unlike(old, new):
-            return blank.held_up_by(why)
+            blank = blank.held_up_by(why)
         pair = Pair.of(old, new, policy.level, scope=policy.scope)
         shared = len(pair.b.log.table)
         unpaired = len(evidence.log.table) - shared

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from breakcurve.analysis.compare.matching import Run, check_judging, corrected_unlike, same_outcomes
+from breakcurve.analysis.compare.matching import Run, check_correction, check_judging, same_outcomes
 from breakcurve.analysis.inputs import LogSource, as_log, named_logs
 from breakcurve.analysis.trend import timeline
 from breakcurve.analysis.trend.history import History
@@ -111,8 +111,7 @@ def _notes(history: History) -> Iterator[str]:
     for old, new in pairwise(recorded):
         check_judging(old, new, "Judge them alike, or follow each stretch of runs on its own.")
     for old, new in pairwise(runs):
-        if why := corrected_unlike(old, new):
-            raise InputError(why)
+        yield from check_correction(old, new)
     if 0 < len(recorded) < len(runs):
         yield "Only some runs record their judge or hit rule. Check that all used the same."
 
