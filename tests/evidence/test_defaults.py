@@ -20,7 +20,7 @@ def table(outcomes, words=("miss", "hit"), **columns):
         {
             "behaviour": np.repeat(np.arange(size), depth),
             "attempt": np.tile(np.arange(1, depth + 1), size),
-            "verdict": np.array(words)[outcomes.ravel().astype(int)],
+            "verdict": pl.Series(words).gather(outcomes.ravel().astype(int)),
             **{name: np.repeat(values, depth) for name, values in columns.items()},
         }
     )

@@ -158,7 +158,16 @@ def test_concurrency_adapts_to_what_the_endpoint_takes(bench, mock):
 
 
 def test_concurrency_is_used_and_never_passed(bench, mock):
-    mock.answer = lambda call: asyncio.sleep(0.03, "no")
+    full = asyncio.Event()
+
+    async def answer(call):
+        if call.company == 8:
+            full.set()
+        if call.number > 1:  # the first goes alone
+            await asyncio.wait_for(full.wait(), 10)
+        return await asyncio.sleep(0.03, "no")
+
+    mock.answer = answer
     bench.run()
     assert max(call.company for call in mock.calls) == 8
 

@@ -104,7 +104,8 @@ def by_word(masks: pl.DataFrame, order: pl.Series) -> Words:
     starts = np.flatnonzero(is_new)
     verdict = key.astype(np.uint8) % 64
     masks_by_verdict = (np.where(verdict == code, bits, np.uint64(0)) for code in range(4))
-    miss, hit, error, unjudged = (np.bitwise_or.reduceat(mask, starts) for mask in masks_by_verdict)
+    joined: list[Masks] = [np.bitwise_or.reduceat(mask, starts) for mask in masks_by_verdict]
+    miss, hit, error, unjudged = joined
     rows = np.add.reduceat(rows, starts, dtype=np.int64)
     return Words(place[starts], key[starts] & -64, rows, hit, hit | miss, error | unjudged, unjudged)
 
