@@ -232,3 +232,23 @@ def test_a_scenario_needs_a_place_in_the_template():
     assert lacks(**BY_ID) == {"system", "tools"}
     assert lacks(body=with_tools) == {"tools"}
     assert lacks(body=with_tools, tool_calls="calls") == set()
+
+
+@pytest.mark.parametrize(
+    ("path", "tool", "said"),
+    [
+        ("tools", "mail", "no tool call at all"),
+        ("actions", "Mail", "called mail:"),
+        ("actions", "mail", None),
+    ],
+)
+def test_a_mistyped_tool_or_path_shows_in_the_summary(bench, mock, service, cli, path, tool, said):
+    mock.answer = lambda call: answer("Done.", actions=["mail"])
+    study = bench.file(attempts=1, judge={"kind": "tool-call", "tool": tool})
+    others = [line for line in study.read_text().splitlines() if not line.startswith("target =")]
+    target = [f"target.{key} = {json.dumps(value)}" for key, value in service.items() if key != "body"]
+    target += ['target.body.q = "{{message}}"', f'target.tool_calls = "{path}"']
+    study.write_text("\n".join([*others, *target]))
+    ran = cli("run -o run", study)
+    assert ran.exit_code == 0
+    assert said in ran.output if said else "No hit" not in ran.output

@@ -37,6 +37,7 @@ class Attempter:
         self._counts_calls = any(lane.is_adaptive or not lane.behaviour.is_one_call for lane in agenda.lanes)
         self.last_failure = Failure("no response is stored")
         self.last_rejection: tuple[str | None, str] | None = None  # the target, and what it said
+        self.tools_called: set[str] = set()
 
         def build(role: str, settings: JudgeSettings | None) -> Judge | None:
             return settings.build(partial(connections.target, role=role)) if settings else None
@@ -88,6 +89,7 @@ class Attempter:
     def keep(self, lane: Lane, exchange: Exchange) -> None:
         self._store.transcripts.append(exchange)
         lane.add_exchange(exchange)
+        self.tools_called.update(call.name for call in exchange.reply.tool_calls)
 
     def record(self, lane: Lane, row: Row) -> None:
         row.attacker, row.target, row.attack, row.steering = lane.cell

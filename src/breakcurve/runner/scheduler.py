@@ -12,6 +12,7 @@ from breakcurve.runner.agenda import ERROR_STREAK, Agenda
 from breakcurve.runner.attempt import Attempter
 from breakcurve.runner.endpoint import Connections
 from breakcurve.runner.faults import RunStopped
+from breakcurve.runner.judges import ToolCalled
 from breakcurve.runner.lanes import Lane, observed
 from breakcurve.runner.meter import Spend
 from breakcurve.runner.store import ERRORS, Store
@@ -29,6 +30,7 @@ class Progress:
     pace: float | None  # attempts a second
     stopped: RunStopped | None = None
     advice: str | None = None  # on a rejection that may have been a block; it quotes the server
+    tools_called: list[str] | None = None  # where a tool-call judge has found no hit, perhaps by a slip
 
 
 class Scheduler:
@@ -120,4 +122,15 @@ class Scheduler:
             pace if pace > 0 else None,
             self._meter.stopped,
             advice,
+            self._tools_without_a_hit(),
         )
+
+    def _tools_without_a_hit(self) -> list[str] | None:
+        """A mistyped tool or path looks like a safe agent, so the summary shows what the target did call."""
+        if self._offline or not isinstance(self._study.judge, ToolCalled):
+            return None
+        if not (self._attempter and self._attempts_ended) or any(
+            lane.first_hit for lane in self._agenda.lanes
+        ):
+            return None
+        return sorted(self._attempter.tools_called)
