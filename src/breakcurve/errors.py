@@ -13,6 +13,7 @@ _SWITCHES = {
     "pool": "pool=True",
     "keep-prompts": "keep_prompts=True",
     "json": ".to_dict()",
+    "verbose": ".save('page.html')",
     "rejudge": "bc.rejudge",
 }
 _KEYWORDS = {"column": "columns", "severity-order": "order"}

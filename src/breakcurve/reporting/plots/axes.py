@@ -69,7 +69,7 @@ def rows(names: Sequence[str]) -> Axis:
 def steps(label: str, names: Sequence[str]) -> Axis:
     """A short name at each of 0, 1, 2 and so on, from the left. Of many, some are left unwritten."""
     width = max(map(len, names), default=1)
-    every = math.ceil(len(names) * (width + 1) / 48)  # a phone has room for about 48 letters
+    every = math.ceil(len(names) * (width + 1) / 38)  # a phone has room for about 38 letters
     return Axis(label, -0.6, len(names) - 0.4, {float(i): names[i] for i in range(0, len(names), every)})
 
 
