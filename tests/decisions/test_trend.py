@@ -228,3 +228,9 @@ def test_run_folders_are_in_the_order_in_which_they_began(tmp_path):
     for name, reply in (("older", "No."), ("newer", "It is marzipan.")):
         bc.run(study, tmp_path / name, target=lambda prompt, reply=reply: reply)
     assert bc.trend(tmp_path).alerts == ["newer"]
+
+
+def test_a_file_name_that_begins_with_a_time_is_cut_to_its_day(tmp_path):
+    for day, broken in (("05", 5), ("12", 25)):
+        run(broken).write_csv(tmp_path / f"2026-01-{day}T09-30-00-00-00_guard_dSap8NHPaQ.csv")
+    assert bc.trend(tmp_path).alerts == ["2026-01-12"]

@@ -1,5 +1,6 @@
 """Read runs, put them in order, and sort them into series of like runs."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ RUN_COLUMNS = (
     "build",
     "run",
 )  # tried in turn
+_STAMP = re.compile(r"(?P<day>\d{4}-\d\d-\d\d)T\d\d-\d\d-\d\d")
 _ADVICE = "Give a folder of runs, several logs, or a log with a date or version column (name it with --by)."
 
 
@@ -123,8 +125,18 @@ def _labels(log: AttemptLog, key: str) -> dict[str, str]:
     if FILE in log.keys:
         stems = {(group[key], _stem(group[FILE])) for group in log.groups}
         if len(stems) == len(values) == len({stem for _, stem in stems}):
-            return dict(stems)
+            return _shortened(dict(stems))
     return {value: value for value in values}
+
+
+def _shortened(names: dict[str, str]) -> dict[str, str]:
+    """Inspect's file names begin with a time and end in an id. The day, or else the time, is name enough."""
+    stamps = {value: found for value, name in names.items() if (found := _STAMP.match(name))}
+    for part in ("day", 0):
+        short = {value: found[part] for value, found in stamps.items()}
+        if len(set(short.values())) == len(names):
+            return short
+    return names
 
 
 def _stem(path: str) -> str:
