@@ -73,6 +73,12 @@ def left_out_priors(runs, by_run):
     return [priors[fold] for fold in folds]
 
 
+def interval_score(low, high, truth):
+    """Winkler's score in points: the width, plus a penalty for the distance by which the truth is missed."""
+    miss = max(low - truth, truth - high, 0)
+    return 100 * (high - low + 2 / (1 - LEVEL) * miss)
+
+
 def trial(replay, prompts, prior, args):
     """Each method's absolute error, and how the default's interval fared, in points."""
     truth = np.mean(replay.first_hits <= replay.at)
@@ -86,12 +92,13 @@ def trial(replay, prompts, prior, args):
             values[method] = fit.using(method).tails.central.band(np.array([replay.at]))[0, 0]
     if args.planned:
         values["planned"] = bc.forecast(replay.planned(prompts), "list", prior=prior).at(replay.at).value
-    miss = max(low - truth, truth - high, 0)
+    shown = fit.at(replay.at)
     return {name: 100 * abs(guess - truth) for name, guess in values.items()} | {
         "bias": 100 * (value - truth),
-        "coverage": float(miss < 1e-9),
-        "interval score": 100 * (high - low + 2 / (1 - LEVEL) * miss),
+        "coverage": float(low - 1e-9 <= truth <= high + 1e-9),
+        "interval score": interval_score(low, high, truth),
         "thin": float(bool(fit.evidence.thin)),
+        "score as shown": interval_score(shown.low, shown.high, truth),
     }
 
 

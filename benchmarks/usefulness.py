@@ -8,7 +8,7 @@ import numpy as np
 from breakcurve.stats.shares import Shares, difference_band, mean_band
 
 TRIALS = 2000
-# Tasks, attempts on each, the Beta distribution of their chances, and the share of tasks that a defence ruins.
+# Tasks, attempts on each, the Beta distribution of their chances, and the share that a defence ruins.
 CASES = [(10, 1, (9, 1), 0.1), (30, 5, (0.9, 0.1), 0.05), (30, 5, (5, 5), 0.3), (200, 5, (0.8, 0.2), 0.0)]
 
 

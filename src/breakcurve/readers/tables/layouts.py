@@ -39,8 +39,9 @@ def refuse_merged(sample: pl.DataFrame, names: Names, by: Sequence[str], unit: s
             if label.has_nulls() and label[0] is not None and not (label == label.shift()).any():
                 blanks = labels.filter(pl.col("label").is_null())[ROW].unique().sort()
                 units = f"{unit}s" if len(blanks) > 1 else unit
+                where = first_few(blanks.cast(pl.String).to_list())
                 raise InputError(
-                    f"{names.theirs[name]!r} is blank on {units} {first_few(blanks.cast(pl.String).to_list())}. "
+                    f"{names.theirs[name]!r} is blank on {units} {where}. "
                     "Fill it in on every row, and unmerge any merged cells."
                 )
 
