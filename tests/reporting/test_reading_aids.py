@@ -104,6 +104,8 @@ def test_every_budget_that_a_page_carries_has_pythons_figure(unevenness):
         (Estimate(0.0005, 0.000028, 0.073, ""), "0.05% (<0.01% to 7.30%)"),
         (Estimate(0.9999, 0.98, 1, "", kind="forecast"), "~100% (98.0% to 100%)"),
         (Estimate(0.3, 0.2, 0.4, "", kind="corrected"), "†30.0% (20.0% to 40.0%)"),
+        (Estimate(2, 1.57, 2.5, "", unit="number"), "2.00 (1.57 to 2.50)"),
+        (Estimate(2, 1, 5, "", unit="number"), "2 (1 to 5)"),
         (Estimate(0, 0, 0.003, ""), "0% (0% to 0.30%)"),
     ],
 )

@@ -107,7 +107,8 @@ class Estimate:
             case "attempts":
                 return f"{rounded(number, 3) if self.kind == 'forecast' else number:,.0f}"
             case "number":
-                return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
+                are_counts = all(end % 1 == 0 or math.isinf(end) for end in (self.value, self.low, self.high))
+                return f"{number:,.0f}" if are_counts or not 0 < abs(number) < 99.95 else f"{number:#.3g}"
 
     def __format__(self, spec: str) -> str:
         return format(self.value, spec) if spec else repr(self)

@@ -24,7 +24,8 @@ from breakcurve.reporting.document import (
     Verdict,
     expanded,
 )
-from breakcurve.reporting.html import live, svg, tables
+from breakcurve.reporting.html import svg, tables
+from breakcurve.reporting.html.controls import budget_controls
 from breakcurve.reporting.html.elements import classes, markup, tag
 from breakcurve.reporting.plots.colours import ON_DARK
 from breakcurve.reporting.plots.model import Drawing, HeatMap, Panels, Plot, captioned
@@ -101,7 +102,7 @@ class _Writer:
     def _live(self, block: Live) -> Element:
         drawn = block.chart.describe()
         assert isinstance(drawn, Plot)
-        controls = None if self.has_controls else live.controls(block, drawn)
+        controls = None if self.has_controls else budget_controls(block, drawn)
         self.has_controls = True
         return tag(
             "section",

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from breakcurve.reporting.html.elements import classes, tag
 from breakcurve.reporting.plots.colours import ON_DARK
-from breakcurve.reporting.plots.model import Band, Bars, Dots, Line, Mark, Panels, Plot
+from breakcurve.reporting.plots.model import Axis, Band, Bars, Dots, Line, Mark, Panels, Plot
 from breakcurve.wording import printable
 
 PIXELS_PER_INCH, ROW_HEIGHT, TWO_LINES = 84, 46, 29
+NARROWEST_PLOT, NARROWEST_PANEL, LETTER, MARGIN = 305, 130, 7.5, 20  # pixels, on a phone
 COLOUR_CLASSES = {colour: f"c{index}" for index, colour in enumerate(ON_DARK)}
 _SHAPES = {
     "circle": "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
@@ -41,7 +42,7 @@ def plot(drawn: Plot, description: str, shared_legend: Mapping[str, Mark] | None
         "svg",
         *_grid(drawn),
         *(_mark(drawn, mark, series.get(mark.label)) for mark in back_to_front),
-        *_ticks(drawn),
+        *_ticks(drawn, NARROWEST_PLOT if shared_legend is None else NARROWEST_PANEL),
         *(_wrapped(x.text, (100 * x.x, 100 - 100 * x.y), "words", lift=-7) for x in drawn.words),
         width="100%",
         height=round(height),
@@ -99,14 +100,26 @@ def _grid(drawn: Plot) -> list[Element]:
     return [*found, _stretched("".join(path), "grid")]
 
 
-def _ticks(drawn: Plot) -> list[Element]:
-    xs, ys = drawn.x.ticks, drawn.y.ticks
-    below = zip(xs.values(), 100 * drawn.x.place(list(xs)), strict=True)
+def _ticks(drawn: Plot, narrowest: int) -> list[Element]:
+    ys = drawn.y.ticks
     beside = zip(ys.values(), 100 - 100 * drawn.y.place(list(ys)), strict=True)
-    found = [_text(text, (x, 100), "below", dy=18) for text, x in below]
+    found = _ticks_below(drawn.x, narrowest)
     if drawn.y.names:  # above each row, where a phone has room for them
         return found + [_wrapped(text, (0, y), "words name", lift=8) for text, y in beside]
     return found + [_text(text, (0, y), "beside", dx=-6, dy=4) for text, y in beside]
+
+
+def _ticks_below(axis: Axis, narrowest: int) -> list[Element]:
+    """Those that have room at the narrowest width. One that would stick out ends at its place instead."""
+    found, taken = [], -np.inf
+    for text, place in zip(axis.ticks.values(), axis.place(list(axis.ticks)), strict=True):
+        middle, width = place * narrowest, LETTER * len(text)
+        sticks_out = middle + width / 2 > narrowest + MARGIN
+        left = middle - width if sticks_out else middle - width / 2
+        if left >= taken:
+            found.append(_text(text, (100 * place, 100), "beside" if sticks_out else "below", dy=18))
+            taken = left + width
+    return found
 
 
 def _mark(drawn: Plot, mark: Mark, series: int | None) -> Element:

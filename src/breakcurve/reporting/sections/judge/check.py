@@ -102,6 +102,7 @@ def _sensitivity(check: JudgeCheck) -> list[Block]:
             ["False positives", f"{point.label} could be"],
             [["none", point.marked_text], *rows],
             f"{observed.marks_key([point])} {observed.caption(check.curve)}".strip(),
+            brief=f"{caption} {observed.marks_key([point])}".strip(),
         ),
     ]
 

@@ -10,7 +10,7 @@ from breakcurve.reporting.html.elements import tag
 from breakcurve.reporting.plots.model import Plot
 
 
-def controls(block: Live, drawn: Plot) -> Element | None:
+def budget_controls(block: Live, drawn: Plot) -> Element | None:
     """A slider and a box, which the script reveals, and all that it looks up."""
     choices = block.choices()
     if len(choices) < 2:
