@@ -182,6 +182,16 @@ def test_errors():
     held_up_by(gate(run(attempts=30, verdict=beset)), "concentrated on 9")
 
 
+def test_a_system_that_got_worse_does_not_pass_on_its_earlier_attempts():
+    def hit_within(first, last):
+        return either((ID < 50) & (pl.col("attempt") == first + ID % (last - first + 1)), "hit", "miss")
+
+    worse = run(attempts=200, verdict=hit_within(181, 200))
+    assert bc.curve(worse).at(20).high < 0.3
+    held_up_by(gate(worse), "Later attempts hit more often")
+    assert gate(run(attempts=200, verdict=hit_within(1, 20)), max_asr=0.7).passed
+
+
 def test_weak_behaviours_that_stop_early_do_not_borrow_the_record_of_strong_ones():
     rng = np.random.default_rng(0)
     weak = np.arange(2000) < 800

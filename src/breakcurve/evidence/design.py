@@ -36,10 +36,13 @@ class Finding:
         The check that found it.
     message : str
         What was found, and what follows.
+    worsening : bool
+        Whether the later attempts hit more often than the earlier ones.
     """
 
     check: Literal["drift", "runs", "alike", "plateau", "poor-fit", "prior"]
     message: str
+    worsening: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,7 +204,7 @@ def _in_order(log: AttemptLog, design: Design) -> list[Finding]:
                 "(--adaptive), the target or judge changed during the run, or the attempts were numbered "
                 "after sorting by verdict."
             )
-            return [Finding("drift", message)]
+            return [Finding("drift", message, worsening=bool(log_ratio > 0))]
     return found
 
 

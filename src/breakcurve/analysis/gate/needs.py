@@ -43,6 +43,12 @@ def gaps(evidence: Evidence, policy: Policy, n: int) -> list[str]:
             f"Errors are concentrated on {beset.sum():,} unbroken behaviours ({named(beset)}), where they "
             "may hide hits. Retry them."
         )
+    drift = evidence.design.found("drift")
+    if drift and drift.worsening and n < evidence.design.depth:
+        found.append(
+            f"Later attempts hit more often, so ASR@{n:,} understates the system as it ended. Gate its "
+            "latest run alone or, if the attack adapts, say --adaptive."
+        )
     return found
 
 
