@@ -63,8 +63,9 @@ def test_a_stray_cell_far_below_a_table_costs_nothing(tmp_path):
             sheet.write("AU1048576", " ")
         return tmp_path / "log.xlsx"
 
-    assert fastexcel.read_excel(sparse.without_gaps(saved(1))[0]).load_sheet(0).total_height == 3
-    assert bc.read(saved(1)).outcomes.tolist() == [False, True]
+    path = saved(1)
+    assert fastexcel.read_excel(sparse.without_gaps(path)[0]).load_sheet(0).total_height == 3
+    assert bc.read(path).outcomes.tolist() == [False, True]
     with pytest.raises(bc.InputError, match="row 900000: 'odd'"):
         bc.read(saved("odd"))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from breakcurve.results.result import Result
 from breakcurve.stats.accounts import Account
 from breakcurve.stats.arrays import Floats, budget_grid
 from breakcurve.stats.compare.paired import difference_of
-from breakcurve.stats.inversion import budgets_reaching
+from breakcurve.stats.inversion import BISECTION, budgets_reaching
 from breakcurve.wording import exact_percent, quoted_few
 
 DEFAULT_SHARE = 0.5
@@ -238,11 +238,13 @@ class Exposure(Result):
         budgets, chances = self._limits.budget()
         most = max(int((self._horizon or 10**9) // (budgets @ chances)), 1)
 
-        def band(counts: Any) -> Floats:
-            return np.column_stack([self._with_accounts(int(count))[0] for count in counts])
+        with_accounts = cache(self._with_accounts)  # the rounds of the search overlap
 
-        ends = budgets_reaching(band, self.share, most)
-        reaches = self._with_accounts(int(min(ends[0], most)))[1]
+        def band(counts: Any) -> Floats:
+            return np.column_stack([with_accounts(int(count))[0] for count in counts])
+
+        ends = budgets_reaching(band, self.share, most, BISECTION)
+        reaches = with_accounts(int(min(ends[0], most)))[1]
         reaches = reaches if self.curve.covers(reaches) else self.curve.depth
         label = f"accounts a behaviour to break {exact_percent(self.share)} of the behaviours"
         details = {"kind": self.curve.kind_at(reaches), "unit": "attempts", "limit": most}
