@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from breakcurve.cli.main import main
 from breakcurve.errors import ON_COMMAND_LINE
@@ -17,6 +18,9 @@ gc.set_threshold(50_000)  # the default of 700 spends a fifth of the start-up lo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+# Hypothesis mixes in the constants of whichever of our modules are loaded, so that even seeded examples would
+# depend on what a worker ran before. It has no setting for this.
+providers.is_local_module_file = lambda path: False
 
 
 def pytest_collection_finish():
