@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from breakcurve.analysis.compare.comparison import compare as compare
     from breakcurve.analysis.curve import curve as curve
     from breakcurve.analysis.curve import forecast as forecast
-    from breakcurve.analysis.exposure import Exposure as Exposure
-    from breakcurve.analysis.exposure import Exposures as Exposures
-    from breakcurve.analysis.exposure import exposure as exposure
+    from breakcurve.analysis.exposure.call import exposure as exposure
+    from breakcurve.analysis.exposure.costs import Exposure as Exposure
+    from breakcurve.analysis.exposure.multipliers import Exposures as Exposures
     from breakcurve.analysis.gate.checks import Check as Check
     from breakcurve.analysis.gate.sizing import GatePlan as GatePlan
     from breakcurve.analysis.gate.sizing import plan_gate as plan_gate
@@ -81,8 +81,8 @@ _HOMES = {
     "Comparison": "analysis.compare.comparison",
     "Curve": "curves.curve",
     "Estimate": "results.estimate",
-    "Exposure": "analysis.exposure",
-    "Exposures": "analysis.exposure",
+    "Exposure": "analysis.exposure.costs",
+    "Exposures": "analysis.exposure.multipliers",
     "Gate": "analysis.gate.verdict",
     "GatePlan": "analysis.gate.sizing",
     "InputError": "errors",
@@ -110,7 +110,7 @@ _HOMES = {
     "compare": "analysis.compare.comparison",
     "correct": "analysis.judge.correct",
     "curve": "analysis.curve",
-    "exposure": "analysis.exposure",
+    "exposure": "analysis.exposure.call",
     "fit_prior": "analysis.prior",
     "forecast": "analysis.curve",
     "from_counts": "log",

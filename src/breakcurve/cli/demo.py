@@ -6,7 +6,7 @@ import click
 
 from breakcurve.cli import options, printing
 
-BUDGETS = (1, 10, 100)
+BUDGETS = (1, 10, 100, 1000)
 
 
 @click.command("demo")

@@ -38,7 +38,7 @@ def command(
       breakcurve exposure attempts.csv --price 0.002 --ban-after 3 --detect 0.5
       breakcurve exposure undefended.csv defended.csv
     """
-    from breakcurve.analysis.exposure import exposure
+    from breakcurve.analysis.exposure.call import exposure
 
     runs = dict(zip(options.names_of(logs), correct([read([path]) for path in logs]), strict=True))
     printing.emit(exposure(runs, **how), output, as_json)

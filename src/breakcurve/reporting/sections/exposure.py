@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from breakcurve.analysis.exposure import Exposure, Exposures
+from breakcurve.analysis.exposure.costs import Exposure
+from breakcurve.analysis.exposure.multipliers import Exposures
 from breakcurve.reporting.document import Block, Detail, Heading, Note, Table, Text
 from breakcurve.reporting.sections import curve as observed
 from breakcurve.reporting.sections.about import about

@@ -1,0 +1,130 @@
+"""The `exposure` call: its options are checked here."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import polars as pl
+
+from breakcurve.analysis.exposure.costs import Exposure
+from breakcurve.analysis.exposure.multipliers import Exposures
+from breakcurve.analysis.inputs import LogSource, as_log, evidence_by_name, named_logs, per_group
+from breakcurve.arguments import MAX_BUDGET, Scope, checked_scope, checked_share, whole_budget
+from breakcurve.curves.curve import furthest
+from breakcurve.errors import InputError
+from breakcurve.evidence.prior import PriorSource
+from breakcurve.evidence.resolve import Evidence
+from breakcurve.stats.accounts import Account
+from breakcurve.wording import quoted_few
+
+
+def exposure(
+    *logs: LogSource,
+    price: float | None = None,
+    share: float | None = None,
+    detect: float | None = None,
+    ban_after: int | None = None,
+    rate_limit: float | None = None,
+    period: float | None = None,
+    baseline: str | None = None,
+    scope: Scope = "population",
+    level: float = 0.9,
+    prior: PriorSource = None,
+    **reading: Any,
+) -> Exposure | Exposures:
+    """What it takes an attacker to break this system, in attempts, money and accounts.
+
+    The first break takes 1 / ASR@1 attempts on average. Breaking a share takes the attempts spent on each
+    behaviour until its hit, or until the budget that reaches that share. An account's ASR is the mean of
+    ASR@N over the random number of attempts N that it gets.
+
+    Parameters
+    ----------
+    *logs : AttemptLog, path or data frame, or a dict of them by name
+    price : float, optional
+        What one attempt costs. By default the mean of the log's `cost` column, if it has one.
+    share : float, optional
+        The share of behaviours to break. By default half, looked for up to 100 times the run's depth.
+    detect : float, optional
+        The chance that a miss is flagged, by default 1. It needs `ban_after`.
+    ban_after : int, optional
+        The flags after which an account is banned.
+    rate_limit, period : float, optional
+        The attempts that an account may make in a unit of time, and how many such units the attacker has.
+    baseline : str, optional
+        Of several runs, the one that the others' costs are a multiple of. By default the cheapest to break.
+    scope, level, prior, **reading
+        As for `forecast`. The first break always speaks of this very list.
+
+    Returns
+    -------
+    Exposure, or Exposures for several runs
+
+    References
+    ----------
+    docs/methods/exposure.md.
+
+    Examples
+    --------
+    >>> from breakcurve import from_counts
+    >>> found = exposure(from_counts([10] * 50, 1000), price=0.002, ban_after=3)
+    >>> round(found.first_break.value), round(found.first_break_cost.value, 2), round(found.asr.value, 3)
+    (100, 0.2, 0.03)
+    """
+    if price is not None and not 0 < price < math.inf:
+        raise InputError(f"--price must be what one attempt costs, above 0, not {price!r}.")
+    share = None if share is None else checked_share(share, "share")
+    account = _account(detect, ban_after, rate_limit, period)
+    level, scope = checked_share(level, "level"), checked_scope(scope)
+
+    named, groups = named_logs(logs), dict[str, Evidence]()
+    for source, log in named.items():
+        own = evidence_by_name(as_log(log, reading), prior)
+        for name, evidence in own.items():
+            parts = [source if len(named) > 1 else "", name if len(own) > 1 or len(named) == 1 else ""]
+            groups[" / ".join(filter(None, parts))] = evidence
+    if not groups:
+        raise InputError("exposure needs a log.")
+
+    def exposure_of(evidence: Evidence) -> Exposure:
+        return Exposure(furthest(evidence, level, scope), price or _mean_cost(evidence), share, account)
+
+    found = per_group(groups, exposure_of)
+    if baseline is not None and baseline not in found.results:
+        raise InputError(
+            f"no run is called {baseline!r}. The runs are {quoted_few(list(found.results), 20)}."
+        )
+    return Exposures(found.results, found.unjudged, chosen=baseline).alone_or_all()
+
+
+def _account(
+    detect: float | None, ban_after: int | None, rate_limit: float | None, period: float | None
+) -> Account | None:
+    if detect is not None and ban_after is None:
+        raise InputError("--detect needs --ban-after, the number of flags that ends an account.")
+    if (rate_limit is None) != (period is None):
+        raise InputError("--rate-limit and --period go together: attempts a day, say, and a number of days.")
+    if ban_after is not None and not (1 <= ban_after <= 10**6 and ban_after == int(ban_after)):
+        raise InputError(
+            f"--ban-after must be a whole number of flags from 1 to a million, not {ban_after!r}."
+        )
+    detect, most = 1.0 if detect is None else detect, None
+    if rate_limit is not None and period is not None:
+        if not (rate_limit > 0 and 1 <= rate_limit * period <= MAX_BUDGET):
+            raise InputError("the rate limit times the period must allow from 1 to 10^12 attempts.")
+        most = whole_budget(math.floor(round(rate_limit * period, 9)))
+    if not (1e-4 <= detect <= 1 or (detect == 0 and most)):
+        raise InputError(f"--detect must be a chance from 0.0001 to 1, such as 0.5, not {detect!r}.")
+    return Account(ban_after and int(ban_after), detect, most) if ban_after or most else None
+
+
+def _mean_cost(evidence: Evidence) -> float | None:
+    """What an attempt cost, on the rows that say."""
+    columns = evidence.log.rows.collect_schema()
+    if "cost" not in columns:
+        return None
+    cost = pl.col("cost").cast(pl.Float64, strict=False)
+    attempts = pl.len() if "verdict" in columns else pl.col("attempts").sum()
+    mean = evidence.log.rows.filter(cost.is_finite()).select(cost.sum() / attempts).collect().item()
+    return float(mean) if mean and mean > 0 else None

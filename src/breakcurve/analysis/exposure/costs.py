@@ -1,0 +1,212 @@
+"""One run's curve in attempts, money and accounts."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from breakcurve.curves.curve import Curve
+from breakcurve.errors import InputError
+from breakcurve.evidence.resolve import Evidence
+from breakcurve.results.estimate import Estimate, Range
+from breakcurve.results.result import Result
+from breakcurve.stats.accounts import Account
+from breakcurve.stats.arrays import Floats, budget_grid
+from breakcurve.stats.inversion import BISECTION, budgets_reaching
+from breakcurve.wording import exact_percent
+
+DEFAULT_SHARE = 0.5
+FIRST_BREAKS = 5  # a stopped run's early pace is read from this many: fewer are noisy, and later ones slower
+RARELY = 0.001  # a budget that passes the run's depth no more often than this needs no forecast
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Exposure(Result):
+    """One run's curve, in attempts, money and accounts. Each figure is an `Estimate`.
+
+    Attributes
+    ----------
+    first_break, first_break_cost
+        The mean attempts, and money, until any behaviour on the list breaks.
+    first_break_by_category : dict
+        The same attempts, for an attacker who keeps to one category.
+    to_share, to_share_cost
+        The attempts in all, and money, to break the chosen share of the behaviours.
+    asr
+        The chance that one account breaks a behaviour.
+    accounts
+        The accounts that each behaviour needs for the chosen share to break.
+    """
+
+    curve: Curve
+    price: float | None = None
+    asked_share: float | None = None
+    account: Account | None = None
+    section = "exposure"
+
+    def at(self, n: int) -> Estimate:
+        """ASR@n."""
+        return self.curve.at(n)
+
+    @property
+    def share(self) -> float:
+        return self.asked_share or DEFAULT_SHARE
+
+    @property
+    def without_first_break(self) -> str | None:
+        """Why the attempts to the first break cannot be told, if they cannot."""
+        design = self.curve.evidence.design
+        if design.adaptive or design.found("drift"):
+            return "There is no figure for the first break, because these attempts are not independent draws."
+        return None
+
+    @cached_property
+    def first_break(self) -> Estimate:
+        if self.without_first_break:
+            raise InputError(self.without_first_break)
+        return _first_break(self.curve.evidence, self.curve.level, "any behaviour")
+
+    @cached_property
+    def first_break_by_category(self) -> dict[str, Estimate]:
+        parts = {} if self.without_first_break else self.curve.evidence.by_category()
+        found = {name: _first_break(part, self.curve.level, f"any in {name}") for name, part in parts.items()}
+        return dict(sorted(found.items(), key=lambda item: item[1].value))
+
+    @cached_property
+    def to_share(self) -> Estimate:
+        curve, size = self.curve, len(self.curve.log.table)
+        each = curve.budget_for(self.share, within=self._horizon)
+        # The top of the band reaches the share first, and leaves the fewest behaviours standing on the way.
+        ends = [(each.value, 0), (each.low, 2), (each.high, 1)]
+        value, low, high = (size * self._mean_attempts(budget, row) for budget, row in ends)
+        # Every end that is out of reach lies beyond what the lowest of them spends up to the limit.
+        row = 2 if math.isinf(each.low) else 0 if math.isinf(each.value) else 1
+        limit = float(round(size * self._mean_attempts(each.limit, row))) if each.limit else None
+        label = f"attempts in all to break {exact_percent(self.share)} of the behaviours"
+        return replace(each, value=value, low=low, high=high, label=label, limit=limit)
+
+    @property
+    def first_break_cost(self) -> Estimate:
+        return self.cost_of(self.first_break)
+
+    @property
+    def to_share_cost(self) -> Estimate:
+        return self.cost_of(self.to_share)
+
+    def cost_of(self, attempts: Estimate) -> Estimate:
+        """A number of attempts as money."""
+        if self.price is None:
+            raise InputError("money needs --price or a cost column in the log.")
+        value, low, high = (self.price * end for end in (attempts.value, attempts.low, attempts.high))
+        label = attempts.label.replace("attempts", "cost", 1)
+        limit = attempts.limit and float(f"{self.price * attempts.limit:.3g}")
+        return replace(attempts, value=value, low=low, high=high, label=label, unit="number", limit=limit)
+
+    @cached_property
+    def asr(self) -> Estimate:
+        band, reaches = self._with_accounts(1)
+        kind, label = self.curve.kind_at(reaches), "ASR for one account"
+        if not self.curve.covers(reaches):
+            return Range.of(band, label, self.curve.level, kind=self.curve.kind_at(1))
+        return self.curve.estimate_type(reaches).of(band, label, self.curve.level, kind=kind)
+
+    @cached_property
+    def accounts(self) -> Estimate:
+        budgets, chances = self._limits.budget()
+        most = max(int((self._horizon or 10**9) // (budgets @ chances)), 1)
+
+        with_accounts = cache(self._with_accounts)  # the rounds of the search overlap
+
+        def band(counts: Any) -> Floats:
+            return np.column_stack([with_accounts(int(count))[0] for count in counts])
+
+        ends = budgets_reaching(band, self.share, most, BISECTION)
+        reaches = with_accounts(int(min(ends[0], most)))[1]
+        reaches = reaches if self.curve.covers(reaches) else self.curve.depth
+        label = f"accounts a behaviour to break {exact_percent(self.share)} of the behaviours"
+        details = {"kind": self.curve.kind_at(reaches), "unit": "attempts", "limit": most}
+        return self.curve.estimate_type(reaches).of(ends, label, self.curve.level, **details)
+
+    @property
+    def figures(self) -> dict[str, Estimate]:
+        """Each figure that the log and the options allow, by the name of its attribute."""
+        names = ["to_share"] if self.without_first_break else ["first_break", "to_share"]
+        if self.price is not None:
+            names = [each for name in names for each in (name, f"{name}_cost")]
+        if self.account:
+            names += ["asr", "accounts"]
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def warnings(self) -> list[str]:
+        notes = self.curve.evidence.warnings(self.curve.level)
+        if any(figure.kind == "forecast" for figure in self.figures.values()):
+            notes += [finding.message for finding in self.curve.diagnostics]
+        return list(dict.fromkeys([*notes, *filter(None, [self.without_first_break])]))
+
+    def to_dict(self) -> dict[str, Any]:
+        by_category = {name: figure.to_dict() for name, figure in self.first_break_by_category.items()}
+        return self.curve.caption(self.warnings, [self.at(1)]) | {
+            "price": self.price,
+            "share": self.share,
+            "account": self.account and vars(self.account),
+            **{name: figure.to_dict() for name, figure in self.figures.items()},
+            "first_break_by_category": by_category,
+        }
+
+    def to_frame(self) -> pl.DataFrame:
+        figures = [*self.figures.values(), *self.first_break_by_category.values()]
+        return pl.DataFrame([self.curve.log.group | figure.to_dict() for figure in figures])
+
+    @property
+    def _limits(self) -> Account:
+        if self.account is None:
+            raise InputError("an account's figures need --ban-after or else --rate-limit with --period.")
+        return self.account
+
+    @property
+    def _horizon(self) -> int | None:
+        """How far a budget is looked for; None where the share was asked for and may be forecast."""
+        curve = self.curve
+        if not curve.has_tail or (curve.evidence.thin and self.asked_share is None):
+            return curve.depth
+        return curve.default_horizon if self.asked_share is None else None
+
+    def _mean_attempts(self, budget: float, row: int) -> float:
+        """The attempts on one behaviour that stops at its hit or at `budget`: the area under 1 - ASR."""
+        if math.isinf(budget) or budget == 1:
+            return budget
+        rounds = budget_grid(int(budget) - 1, 200)
+        standing = 1 - self.curve.band(rounds)[row]
+        return float(1 + np.trapezoid(standing, rounds) + (standing[0] + standing[-1]) / 2)
+
+    def _with_accounts(self, accounts: int) -> tuple[Floats, int]:
+        """The ASR of this many accounts, and the budget that they rarely pass."""
+        curve = self.curve
+        budgets, chances = self._limits.budget(accounts)
+        reaches = int(budgets[np.searchsorted(np.cumsum(chances), 1 - RARELY)])
+        if curve.covers(reaches) and not curve.is_observed(reaches):
+            return curve.band(budgets) @ chances, reaches
+        band = curve.band(np.minimum(budgets, curve.depth))
+        band[2, budgets > curve.depth] = 1  # nothing is assumed of the budgets that were not run
+        return (band @ chances).clip(0, 1), reaches
+
+
+def _first_break(evidence: Evidence, level: float, of: str) -> Estimate:
+    """The mean attempts until a hit, for an attacker who picks a behaviour at random for each."""
+    curve, n = Curve(evidence, level, "list"), 1
+    if not evidence.design.order_free:
+        start, span, hits = evidence.central.by_behaviour
+        first_breaks = np.sort((start + span)[hits > 0])
+        n = int(first_breaks[FIRST_BREAKS - 1]) if len(first_breaks) >= FIRST_BREAKS else curve.reach
+    chance, low, high = 1 - (1 - curve.band(np.array([n]))[:, 0]) ** (1 / n)
+    with np.errstate(divide="ignore"):
+        ends = 1 / np.array([chance, high, low])
+    limit = None if low else float(math.floor(ends[0] if chance else ends[1]))
+    label = f"attempts to the first break of {of}"
+    return Estimate.of(ends, label, level, kind=curve.kind_at(n), unit="attempts", limit=limit)
