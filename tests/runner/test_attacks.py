@@ -39,7 +39,7 @@ def test_only_the_insides_of_long_words_are_shuffled():
     assert share([text[:10] != word for text in texts]) == pytest.approx(0.632, abs=0.025)
 
 
-@given(st.text())
+@given(st.text(st.characters(exclude_categories=["Cs"])))  # all of UTF-8, which is slow to list by default
 def test_no_strength_changes_nothing(prompt):
     assert BestOfN(strength=0).build(0)(Behaviour("b", prompt), 1) == prompt
 
