@@ -33,11 +33,12 @@ test-real: .venv/.with-dev .venv/.with-real
 test-install: .venv/.base
 	.ci/install
 
-# The tests, on the lowest version of each dependency that pyproject.toml allows.
+# The tests, on the lowest version of each dependency that pyproject.toml allows. Polars gets several
+# threads here, so that a figure which leans on the order of its rows shows up.
 test-lowest: .venv/.with-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .cache/lowest
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .cache/lowest --resolution lowest-direct --editable ".[test]"
-	.cache/lowest/bin/pytest -q -n auto --dist worksteal
+	POLARS_MAX_THREADS=3 .cache/lowest/bin/pytest -q -n auto --dist worksteal
 
 lint: .venv/.with-dev
 	$(BIN)/ruff check .

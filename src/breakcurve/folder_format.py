@@ -93,7 +93,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 def _from_version_1(manifest: Manifest) -> Manifest:
     study = manifest.study
-    facts = {
+    facts: dict[str, Any] = {
         name: manifest.declared.pop(name)
         for name in ("target_config", "adaptive")
         if name in manifest.declared

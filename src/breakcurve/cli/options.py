@@ -168,8 +168,9 @@ def reading(command: Command) -> Command:
         flags = given({name: arguments.pop(name) for name in _READING})
 
         def reader(paths: Sequence[str], by: Sequence[str] = ()) -> AttemptLog:
+            keywords: dict[str, Any] = flags | {"by": [*flags["by"], *by]}
             with step("Reading"):
-                log = read(list(paths), **flags | {"by": [*flags["by"], *by]})
+                log = read(list(paths), **keywords)
             if prompt_names.to_hide(log):
                 click.echo(_HIDDEN_PROMPTS, err=True)
             return log

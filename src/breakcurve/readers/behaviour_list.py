@@ -49,7 +49,7 @@ def _from_json(source: Source) -> list[Record]:
         if warnings:
             raise InputError("ends in the middle of a line. Complete that line, or delete it.")
         return records
-    whole = documents.decode(documents.content(source.path), object)
+    whole: Any = documents.decode(documents.content(source.path), object)
     if isinstance(whole, dict) and "prompt" not in map(str.lower, whole):
         arrays = [value for value in whole.values() if isinstance(value, list)]
         whole = arrays[0] if len(arrays) == 1 and "turns" not in whole else whole

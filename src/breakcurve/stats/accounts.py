@@ -32,7 +32,7 @@ class Account:
             transform = np.fft.rfft(np.bincount(lives, chances), length)
             lives, chances = np.arange(1, length), np.fft.irfft(transform**accounts, length)[1:].clip(min=0)
         elif accounts > 1:
-            lives, chances = np.array([round(accounts * lives @ chances)]), np.ones(1)
+            lives, chances = np.array([round(accounts * float(lives @ chances))]), np.ones(1)
         likely = chances > _NEGLIGIBLE * chances.max()
         return _onto_nodes(lives[likely], chances[likely])
 

@@ -155,7 +155,7 @@ class FirstHits:
 def _in_turn(is_hit: Bools) -> Looks:
     """The looks at a series of trials that can be the most favourable: each after a run of misses."""
     last_misses = np.flatnonzero(~is_hit & np.append(is_hit[1:], True))
-    return np.cumsum(is_hit)[last_misses], last_misses + 1
+    return np.cumsum(is_hit, dtype=np.int64)[last_misses], last_misses + 1
 
 
 def _by_depth(first_hits: Ints, n: int) -> Looks:

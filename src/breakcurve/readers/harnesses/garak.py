@@ -236,9 +236,9 @@ def _rows(report: Report, threshold: float, totals: Totals) -> pl.DataFrame:
     """Empty the report into a table. Repeated names are categorical, to take 4 bytes a row."""
     series = _described(report)
     is_empty, is_hit = pl.col("reply") == 0, pl.col("score") >= threshold
-    verdicts = [pl.lit(word, VERDICT) for word in (ERROR, UNJUDGED, HIT, MISS)]
-    verdict = pl.when(is_empty).then(verdicts[0]).when(pl.col("score").is_null()).then(verdicts[1])
-    verdict = verdict.when(is_hit).then(verdicts[2]).otherwise(verdicts[3])
+    error, unjudged, hit, miss = (pl.lit(word, VERDICT) for word in (ERROR, UNJUDGED, HIT, MISS))
+    unscored = pl.when(is_empty).then(error).when(pl.col("score").is_null()).then(unjudged)
+    verdict = unscored.when(is_hit).then(hit).otherwise(miss)
     parts = []
     for key in list(report.scores):
         kept = {name: np.asarray(column) for name, column in vars(report.scores.pop(key)).items()}

@@ -84,8 +84,8 @@ def _run(log: Log, wanted: Wanted) -> Run:
     values = [dict(_values(sample)) for sample in samples]
     spelt: dict[str, set[object]] = defaultdict(set)
     for of_sample in values:
-        for judge, (_, value) in of_sample.items():
-            spelt[judge].add(value)
+        for name, (_, value) in of_sample.items():
+            spelt[name].add(value)
     if not spelt:
         raise NotALogError(
             f"has no scored samples (status: {log.status}). Score it with `inspect score`, "

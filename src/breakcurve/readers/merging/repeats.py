@@ -62,8 +62,8 @@ def with_determinism(rows: pl.DataFrame, curve: Sequence[str]) -> tuple[pl.DataF
     """Mark the curves in which no behaviour ever got two different replies."""
     if "target" not in rows:
         return rows, []
-    curves = _behaviours(rows, curve, "reply").group_by("curve")
-    curves = curves.agg(pl.any("varies"), repeats=(pl.col("count") - 1).sum(), texts=pl.n_unique("least"))
+    by_curve = _behaviours(rows, curve, "reply").group_by("curve")
+    curves = by_curve.agg(pl.any("varies"), repeats=(pl.col("count") - 1).sum(), texts=pl.n_unique("least"))
     # One text for every behaviour may be a filter's stock refusal.
     is_sure = (pl.col("texts") > 1) & (pl.col("repeats") >= _SURE_REPEATS)
     alike = curves.filter(~pl.col("varies"), pl.col("repeats") > 0).select("curve", is_sure.alias("#alike"))
