@@ -113,3 +113,10 @@ def test_a_control_character_in_a_name_is_spelt_out_in_every_file(cli):
     for name in ("a.svg", "a.html", "b.csv", "c.csv"):
         assert not set("\x01\x02\x07\x1b\ufffe") & set(Path(name).read_text("utf-8"))
     assert "gu\\x07ard" in Path("c.csv").read_text()
+
+
+def test_a_stored_table_of_version_2_keeps_its_correction_controls_and_unjudged_replies():
+    log = bc.read(VERSION_1.with_name("table-2") / "attempts.csv")
+    assert (log.hits.tolist(), log.unjudged.tolist()) == ([0, 0, 1], [0, 4, 0])
+    assert bc.curve(log).at(1).kind == "corrected"
+    assert len(log.controls) == 1

@@ -1,4 +1,4 @@
-"""Run folders written by 0.1.0 open and resume. Both were stopped part-way."""
+"""Stored run folders open and resume. `study` and `grid` are of version 1, and were stopped part-way."""
 
 import json
 import re
@@ -22,6 +22,19 @@ def test_a_study_opens_with_its_unjudged_replies_told_from_its_errors():
     assert (log.attempts.tolist(), log.errors.tolist(), log.unjudged.tolist()) == ([2, 2], [3, 2], [2, 1])
     assert (log.protocol.prompts, log.protocol.adaptive, log.protocol.unfinished) == ("varied", False, True)
     assert log.protocol.target_config.startswith("guard, no system prompt")
+
+
+def test_version_2_opens_with_its_design_controls_and_labels():
+    log = bc.read(RELEASED / "policy-2")
+    assert (log.attempts.tolist(), log.hits.tolist(), log.unjudged.tolist()) == (
+        [1, 0, 1],
+        [0, 0, 1],
+        [0, 4, 0],
+    )
+    assert log.protocol.sequential == "curtailed"
+    assert len(log.controls) == 1
+    assert bc.gate(log, {"at": 3, "severity": {"high": {"max_broken": 0}}}).outcome == "fail"
+    assert "broke 50.0% of 2 judged behaviours" in str(bc.curve(log))
 
 
 def test_what_the_server_said_is_not_passed_on(cli, tmp_path):

@@ -73,7 +73,7 @@ def test_the_command_is_quiet_without_a_terminal_and_reports_what_it_saw(bench, 
     asr = (bc.read(bench.out).hits > 0).mean()
     assert (result.exit_code, result.stderr) == (0, "")
     assert result.stdout.splitlines() == [
-        "40 attempts judged, 0 errors",
+        "40 attempts judged, 0 with no verdict",
         f"ASR@10 on this list so far: {asr:.1%}",
         "Spent: 40 calls, 600 tokens",
         "Finished. Next: breakcurve report run",

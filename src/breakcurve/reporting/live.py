@@ -65,7 +65,7 @@ def _panel(progress: Progress) -> Group:
 
 
 def _lines(progress: Progress) -> list[str]:
-    done = f"{progress.judged:,} attempts judged, {counted(progress.errors, 'error')}"
+    done = f"{progress.judged:,} attempts judged, {progress.errors:,} with no verdict"
     if progress.remaining > progress.errors:
         done += f", at most {progress.remaining:,} to go"
         if progress.pace and not progress.stopped:
@@ -82,7 +82,7 @@ def summary(progress: Progress) -> str:
     lines = _lines(progress)
     if progress.errors:
         but = ", except requests that the server turned down" if progress.advice else ""
-        lines.append(f"Errors are not misses. The same command retries them{but}.")
+        lines.append(f"Attempts with no verdict are not misses. The same command retries them{but}.")
     if progress.advice:
         lines.append(printable(f"The target rejected some requests. {progress.advice}"))
     if progress.tools_called:

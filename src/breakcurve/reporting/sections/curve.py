@@ -74,8 +74,10 @@ def observed_clause(curve: Curve, point: Estimate) -> str:
     attack = "adaptive attack" if protocol.adaptive else "attack"
     corrected = "corrected for judge error; " if curve.evidence.is_corrected else ""
     target = f" on {name}" if (name := curve.log.group.get("target")) else ""
+    judged = int((curve.log.attempts > 0).sum())
+    behaviours = counted(judged, "behaviour" if judged == protocol.behaviours else "judged behaviour")
     return (
-        f"{opening} {attack}{target} broke {point.text} of {counted(protocol.behaviours, 'behaviour')} "
+        f"{opening} {attack}{target} broke {point.text} of {behaviours} "
         f"within {attempts(min(point.n or 1, curve.depth))} each "
         f"({corrected}{level(curve)} interval {point.interval})"
     )

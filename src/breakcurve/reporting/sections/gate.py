@@ -245,7 +245,10 @@ def _table(gate: Gate, checks: list[Check]) -> Table:
         "A check passes if its whole interval is within the limit, and fails if all of it is over. "
         f"Intervals speak of {SCOPES[gate.policy.scope]}."
     )
-    figure = _asr(gate) + (", or usefulness" if gate.policy.min_utility else "")
+    headings = {"asr": _asr(gate), "increase": _asr(gate), "broken": "number broken", "utility": "usefulness"}
+    measures = {check.measure for check in checks}
+    figure = ", or ".join(dict.fromkeys(text for measure, text in headings.items() if measure in measures))
+    figure = figure[:1].upper() + figure[1:]
     return Table(
         ["Check", "Outcome", "Behaviours", figure, f"{exact_percent(gate.policy.level)} interval", "Limit"],
         [row(check) for check in checks],
