@@ -55,7 +55,7 @@ COMMANDS = {
     "plan a.csv --spend 50000 --at 10000": 'bc.plan(bc.read("a.csv"), spend=50_000, at=10_000)',
     "compare a.csv b.csv": 'bc.compare(bc.read("a.csv"), bc.read("b.csv")).to_dict()',
     "gate a.csv --policy policy.toml": 'bc.gate(bc.read("a.csv"), "policy.toml").to_dict()',
-    "trend a.csv b.csv c.csv": 'bc.trend({name: f"{name}.csv" for name in "abc"}).to_dict()',
+    "trend a.csv b.csv c.csv": 'bc.trend(dict(a="a.csv", b="b.csv", c="c.csv")).to_dict()',
     "exposure a.csv --price 0.002 --ban-after 3": 'bc.exposure("a.csv", price=0.002, ban_after=3).to_dict()',
     "card a.csv -o out/t.tex": 'bc.card("a.csv").save("out/t.tex")',
     "prior a.csv -o out/p.json": 'bc.fit_prior("a.csv")',

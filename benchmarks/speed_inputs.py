@@ -11,7 +11,7 @@ import polars as pl
 from scipy.special import expit, logit
 
 # behaviours, attempts each, models in the capability grid (whose pairs grow as the square)
-SIZES = {"small": (37, 20, 6), "usual": (240, 150, 22), "ten-times": (2400, 150, 70)}
+SIZES = {"small": (37, 100, 6), "usual": (240, 150, 22), "ten-times": (2400, 150, 70)}
 STUDY = """\
 behaviours = "behaviours.csv"
 attempts = {attempts}
