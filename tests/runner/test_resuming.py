@@ -195,7 +195,7 @@ def test_a_rejected_request_is_never_drawn_again_and_may_be_named_a_block(bench,
     mock.answer = lambda call: error(400, "Stopped by the house rules") if call.number in (3, 9) else "no"
     for _ in range(2):
         output = cli("run -o run", bench.file()).output
-        assert "2 errors" in output and "block_messages = " in output
+        assert "2 with no verdict" in output and "block_messages = " in output
     assert "house rules" not in "".join(path.read_text() for path in bench.out.glob("*.json*"))
     log = bench.run(target={"block_messages": ["house rules"]})
     assert (log.attempts.sum(), log.errors.sum(), len(mock.calls)) == (40, 0, 40)
