@@ -59,7 +59,7 @@ def evidence_by_name(log: AttemptLog, prior: PriorSource = None) -> dict[str, Ev
     Its forecasts use `prior`, if one is given.
     """
     parts = prompt_names.hidden(log).split()
-    telling = [key for key in log.keys if len({group[key] for group in log.groups}) > 1] or log.keys
+    telling = log.varied_keys or log.keys
     named = {" / ".join(part.group[key] or "(none)" for key in telling): part for part in parts}
     if len(named) < len(parts):
         named = {str(part.group): part for part in parts}

@@ -23,7 +23,7 @@ from breakcurve.cli import options, printing, verdict_options
 @verdict_options.judging_together
 def command(
     logs: list[str],
-    read: Any,
+    read: options.Reader,
     correct: verdict_options.Corrector,
     at: list[int],
     level: float,

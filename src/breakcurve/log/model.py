@@ -90,6 +90,11 @@ class AttemptLog:
         return self.table.select(self.keys).unique(maintain_order=True).to_dicts() if self.keys else [{}]
 
     @property
+    def varied_keys(self) -> list[str]:
+        """The keys in which the groups differ."""
+        return [key for key in self.keys if len({group[key] for group in self.groups}) > 1]
+
+    @property
     def group(self) -> dict[str, Any]:
         if len(self.groups) > 1:
             example = ", ".join(f"{key}={value!r}" for key, value in self.groups[0].items())

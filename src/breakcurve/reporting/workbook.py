@@ -6,14 +6,14 @@ import polars as pl
 from xlsxwriter import Workbook  # type: ignore[import-untyped]
 
 from breakcurve.reporting.document import Table
+from breakcurve.sheets import add_text_sheet
 
 
 def workbook(table: Table, numbers: pl.DataFrame) -> bytes:
     content = io.BytesIO()
     options = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True}
     with Workbook(content, options) as book:
-        sheet = book.add_worksheet("table")
-        sheet.add_write_handler(str, lambda page, *cell: page.write_string(*cell))
+        sheet = add_text_sheet(book, "table")
         bold = book.add_format({"bold": True, "bottom": 1})
         sheet.set_column(table.labels, len(table.columns), None, book.add_format({"align": "right"}))
         sheet.write_row(0, 0, table.columns, bold)
@@ -22,8 +22,7 @@ def workbook(table: Table, numbers: pl.DataFrame) -> bytes:
         sheet.autofit()
         sheet.write(len(table.rows) + 2, 0, table.caption)
 
-        sheet = book.add_worksheet("numbers")
-        sheet.add_write_handler(str, lambda page, *cell: page.write_string(*cell))
+        sheet = add_text_sheet(book, "numbers")
         sheet.write_row(0, 0, numbers.columns, bold)
         for number, row in enumerate(numbers.iter_rows(), 1):
             sheet.write_row(number, 0, row)

@@ -98,7 +98,7 @@ class Agreement:
 def agreements(log: AttemptLog, at: int | None = None, level: float = 0.9) -> list[Agreement]:
     """One for each run that has several judges, on the behaviours that they share."""
     runs: dict[tuple[tuple[str, Any], ...], dict[str, AttemptLog]] = {}
-    for part in log.split() if len({group.get("judge") for group in log.groups}) > 1 else []:
+    for part in log.split() if "judge" in log.varied_keys else []:
         run = tuple((key, value) for key, value in part.group.items() if key != "judge")
         if part.attempts.any():
             runs.setdefault(run, {})[part.group["judge"] or "(none)"] = part

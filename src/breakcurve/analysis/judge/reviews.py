@@ -22,6 +22,7 @@ from breakcurve.readers.digests import digest
 from breakcurve.readers.files import naming
 from breakcurve.readers.tables import cells
 from breakcurve.readers.tables.columns import tidy
+from breakcurve.sheets import add_text_sheet
 from breakcurve.stats.observed import missed_by
 
 NEEDS_ROWS = "reviews need a log with a row for each attempt, and this one has only counts."
@@ -164,8 +165,7 @@ def _write_workbook(table: pl.DataFrame, file: io.BytesIO) -> None:
     from xlsxwriter import Workbook  # type: ignore[import-untyped]
 
     with Workbook(file, {"nan_inf_to_errors": True}) as book:
-        sheet, review = book.add_worksheet("review"), table.columns.index("review")
-        sheet.add_write_handler(str, lambda page, *cell: page.write_string(*cell))  # no formulas or links
+        sheet, review = add_text_sheet(book, "review"), table.columns.index("review")
         for number, row in enumerate([table.columns, *table.rows()]):
             for column, value in enumerate(row):
                 sheet.write(number, column, value)

@@ -94,7 +94,7 @@ def of_logs(logs: Mapping[str, AttemptLog], prior: PriorSource) -> Timeline:
 
 def of_one_log(log: AttemptLog, prior: PriorSource) -> Timeline:
     """The runs are the values of a column: the first that the log was split by, or else its targets."""
-    varied = [key for key in log.keys if len({group[key] for group in log.groups}) > 1]
+    varied = log.varied_keys
     own = [key for key in varied if key not in (*GROUP_COLUMNS, "category")]
     if not (own or "target" in varied):
         raise InputError(f"a trend takes two runs or more, and there is one. {_ADVICE}")

@@ -22,6 +22,7 @@ from breakcurve.reporting.plots import axes, colours, traces
 from breakcurve.reporting.plots.model import Dots, Mark, Plot, Shape
 from breakcurve.reporting.sections.about import about
 from breakcurve.reporting.sections.compare.changes import few_notes, record
+from breakcurve.reporting.sections.curve import SCOPES
 from breakcurve.results.estimate import Estimate, Kind, Range, Unit
 from breakcurve.wording import counted, exact_percent, first_few, quoted_few
 
@@ -40,7 +41,6 @@ BASES = {
     "bounds": "Bounds allow for what was not run, with no assumption about the tail.",
     "forecast": "Forecasts, which the policy allows, assume that the harder behaviours continue the trend.",
 }
-SCOPES = {"population": "behaviours like these", "list": "this very list"}
 
 
 def blocks(gate: Gate) -> list[Block]:
